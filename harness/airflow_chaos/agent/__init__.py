@@ -1,0 +1,1 @@
+"""Loaded inside Airflow. Imports only the standard library and Airflow."""

@@ -1,0 +1,17 @@
+"""Errors that reach the user as a message, never as a traceback."""
+
+
+class ChaosError(Exception):
+    """Its message names the cause, the place and the remedy."""
+
+    exit_code = 3
+
+
+class InputError(ChaosError):
+    """Something that the user wrote or typed is wrong."""
+
+    exit_code = 2
+
+
+class StackError(ChaosError):
+    """A program would not install, start or answer."""

@@ -1,0 +1,133 @@
+"""`results.json`: all that a report needs."""
+
+from datetime import datetime
+from typing import Literal
+
+from airflow_chaos.evidence import FileComparison, TableComparison
+from airflow_chaos.frozen import Frozen
+from airflow_chaos.scenario.model import Expect
+
+Verdict = Literal["pass", "fail", "caught", "inconclusive", "skipped"]
+
+CODES = (
+    "duplicate-rows",
+    "missing-rows",
+    "changed-rows",
+    "poisoned-retry",
+    "unexpected-state",
+    "try-count",
+    "retry-wait",
+    "stuck",
+    "callback-count",
+    "repeated-side-effect",
+    "partial-file",
+    "changed-files",
+    "oversized-xcom",
+    "expectation",
+)
+
+
+class Finding(Frozen):
+    code: str
+    task: str | None = None
+    message: str  # whole sentences, in plain words
+    subject: str | None = None  # the table, file or request; with code and task, it identifies a defect
+    statement: str | None = None  # the SQL or request to blame
+    repair: str | None = None
+    table: TableComparison | None = None
+    file: FileComparison | None = None
+    try_number: int | None = None  # the try whose log explains it
+    log: str | None = None  # the end of that log
+
+
+class Advice(Frozen):
+    code: str
+    task: str | None = None
+    message: str
+
+
+class TaskResult(Frozen):
+    state: str
+    tries: int
+    waits_s: tuple[float, ...] = ()
+    states: tuple[str, ...] = ()
+    callbacks: dict[str, int] = {}
+
+
+class Span(Frozen):
+    """A stretch of scenario time that a task spent in one state. A final state has no length."""
+
+    state: str
+    try_number: int
+    start: float
+    end: float
+    error: str = ""
+
+
+class FaultResult(Frozen):
+    kind: str
+    target: str
+    description: str
+    task: str | None = None  # where it landed, or was meant to
+    point: str | None = None
+    landed: float | None = None
+    healed: float | None = None
+    touched: bool = False
+    statement: str = ""
+    recent: tuple[str, ...] = ()
+    note: str = ""
+
+
+class Timeline(Frozen):
+    tasks: dict[str, tuple[Span, ...]] = {}  # by Try.label, upstream first
+    skips: tuple[tuple[float, float], ...] = ()  # start, end
+    settled: float | None = None  # after this, the harness cleared the failed tasks
+
+
+class ScenarioResult(Frozen):
+    name: str
+    dag: str
+    verdict: Verdict
+    run_state: str | None = None
+    wall_s: float = 0
+    scenario_s: float = 0
+    recovery_s: float | None = None  # from the last healing to the end of a green run
+    tasks: dict[str, TaskResult] = {}  # by Try.label
+    findings: tuple[Finding, ...] = ()
+    reasons: tuple[str, ...] = ()  # why it is inconclusive or skipped, or why a known failure is not `caught`
+    advice: tuple[Advice, ...] = ()
+    faults: tuple[FaultResult, ...] = ()
+    expect: Expect = Expect()
+    known_failure: tuple[str, ...] = ()
+    ignored_columns: dict[str, dict[str, str]] = {}  # table: column: why
+    timeline: Timeline = Timeline()
+    replay: str | None = None  # a shell command
+    folder: str | None = None  # of its history and logs, relative to results.json
+
+
+class Cuts(Frozen):
+    found: int
+    tried: int
+
+
+class Results(Frozen):
+    format: int = 1
+    airflow_version: str
+    proxy: Literal["toxiproxy", "built-in"]
+    harness_version: str = ""
+    postgres_version: str = ""
+    command: str = "run"
+    started_at: datetime | None = None
+    wall_s: float = 0
+    real_time: bool = False
+    shard: str | None = None  # "I/N"
+    interrupted: bool = False
+    notices: tuple[str, ...] = ()
+    settings: dict[str, str] = {}  # every Airflow setting that the harness changed
+    cuts: dict[str, Cuts] = {}  # by DAG, under `explore`
+    scenarios: tuple[ScenarioResult, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        verdicts = {scenario.verdict for scenario in self.scenarios}
+        return 1 if "fail" in verdicts else 3 if "inconclusive" in verdicts else 0

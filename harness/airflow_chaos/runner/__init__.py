@@ -1,0 +1,1 @@
+"""Lanes, the clock, and the course of a scenario."""

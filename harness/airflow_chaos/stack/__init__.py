@@ -1,0 +1,1 @@
+"""What runs: Airflow, the warehouses and the proxy."""

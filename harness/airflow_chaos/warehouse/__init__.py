@@ -1,0 +1,1 @@
+"""The tap, snapshots and row comparison."""
