@@ -1,0 +1,153 @@
+"""The explanation of a run as blocks of text, which the terminal, Markdown and JUnit each lay out."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from airflow_chaos.report.differences import Differences, differences
+from airflow_chaos.report.digest import Defect, Digest
+from airflow_chaos.report.trends import flaky_within
+from airflow_chaos.report.wording import counted, head, listed, one_line, printable
+from airflow_chaos.results import Finding, ScenarioResult, Verdict
+
+MOST_LISTED = 30  # of each kind; report.html has the rest
+_SAMPLES = 3
+_WIDEST_CELL = 40
+_LONGEST_STATEMENT = 600
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Prose:
+    text: str
+    label: str = ""
+    verdict: Verdict | None = None  # colours the label
+
+
+@dataclass(frozen=True)
+class Code:
+    """Never wrapped, so that it can be copied."""
+
+    text: str
+    label: str
+
+
+Block = Heading | Prose | Code | Differences
+
+
+def explain_run(digest: Digest) -> Iterator[list[Block]]:
+    """Sections, worst first. Each opens with a heading."""
+    failures = [_explain_failure(defect) for defect in digest.defects("fail")]
+    failures += _explain_reasons(digest, "fail")
+    caught = [_explain_caught(defect, digest.twins(defect)) for defect in digest.defects("caught")]
+    for sections in failures, _explain_reasons(digest, "inconclusive"), caught:
+        yield from sections[:MOST_LISTED]
+        if len(sections) > MOST_LISTED:
+            yield [Heading(f"And {len(sections) - MOST_LISTED:,} more like these, in report.html")]
+
+
+def explain_limits(digest: Digest) -> Iterator[list[Block]]:
+    """Sections on what changes no verdict, and on what was and was not compared."""
+    lists = {
+        "Flaky: repeats disagreed": [f"{name}: {verdicts}" for name, verdicts in flaky_within(digest.results)],
+        "Skipped": [
+            f"{listed([scenario.name for scenario in scenarios], 5)}: {' '.join(reasons)}"
+            for reasons, scenarios in digest.by_reason("skipped").items()
+        ],
+        "Advice": [f"{dag}: {advice.message}" for dag, advice in digest.advice],
+        "Columns ignored": [f"{column}: {why}" for column, why in digest.ignored_columns],
+        digest.cuts: [f"{dag}: {cuts.tried:,} of {cuts.found:,}" for dag, cuts in digest.results.cuts.items()],
+    }
+    for title, lines in lists.items():
+        if len(lines) > MOST_LISTED:
+            lines[MOST_LISTED:] = [f"And {len(lines) - MOST_LISTED:,} more, in report.html"]
+        if lines:
+            yield [Heading(title), *map(Prose, lines)]
+
+
+def explain_finding(finding: Finding) -> Iterator[Block]:
+    yield Prose(finding.message)
+    if rows := differences(finding, _SAMPLES):
+        yield rows
+    if finding.statement:
+        yield Code(head(finding.statement, _LONGEST_STATEMENT), "Statement")
+    if finding.repair:
+        yield Prose(finding.repair, "Repair")
+
+
+def explain_setting(scenario: ScenarioResult) -> Iterator[Block]:
+    """What was done to the run, and how to do it again."""
+    for fault in scenario.faults:
+        yield Prose(fault.description, "Fault")
+    if scenario.replay:
+        yield Code(scenario.replay, "Replay")
+
+
+def _explain_failure(defect: Defect) -> list[Block]:
+    title = Heading(f"{defect.title} [{defect.finding.code}]", "fail")
+    return [title, *explain_finding(defect.finding), _seen_in(defect.scenarios), *explain_setting(defect.scenario)]
+
+
+def _explain_caught(defect: Defect, twins: Sequence[ScenarioResult]) -> list[Block]:
+    blocks: list[Block] = [Heading(defect.title, "caught"), Prose(defect.finding.message), _seen_in(defect.scenarios)]
+    if twins:
+        blocks.append(Prose(listed([twin.name for twin in twins], 3), "Same fault, no harm", "pass"))
+    return blocks
+
+
+def _explain_reasons(digest: Digest, verdict: Verdict) -> list[list[Block]]:
+    return [
+        [
+            Heading(listed([scenario.name for scenario in scenarios], 3), verdict),
+            *map(Prose, reasons),
+            *explain_setting(scenarios[0]),
+        ]
+        for reasons, scenarios in digest.by_reason(verdict).items()
+    ]
+
+
+def _seen_in(scenarios: Sequence[ScenarioResult]) -> Prose:
+    names = list(dict.fromkeys(scenario.name for scenario in scenarios))
+    return Prose(listed(names, 4), "Scenario" if len(names) == 1 else counted(len(names), "scenario"))
+
+
+def sample_cells(rows: Differences) -> list[list[str]]:
+    """The header, then each sample, as short lines of equal count."""
+    lines = [("", *rows.columns), *((row.label, *row.cells) for row in rows.rows)]
+    width = max(map(len, lines))
+    return [
+        ["NULL" if cell is None else head(one_line(cell), _WIDEST_CELL) for cell in line] + [""] * (width - len(line))
+        for line in lines
+    ]
+
+
+def plain_text(block: Block, width: int | None = None) -> str:
+    """Indented under its heading. Only prose is wrapped, and only if a width is given."""
+    match block:
+        case Heading():
+            return (f"{block.verdict.upper()} " if block.verdict else "") + one_line(block.text)
+        case Prose():
+            lines = printable(f"{block.label}: {block.text}" if block.label else block.text).split("\n")
+            if width:
+                wrapper = textwrap.TextWrapper(width - 2, break_long_words=False, break_on_hyphens=False)
+                wrapper.subsequent_indent = "  " if block.label else ""
+                lines = [part for line in lines for part in wrapper.wrap(line)]
+        case Code():
+            lines = printable(block.text).strip("\n").split("\n")
+            lines = [f"{block.label}: {lines[0]}"] if len(lines) == 1 else [f"{block.label}:", *_indented(lines)]
+        case Differences():
+            lines = [one_line(block.caption)] if block.caption else []
+            if block.rows:
+                cells = sample_cells(block)
+                widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+                lines += _indented(["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells])
+    return "\n".join(_indented(lines))
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

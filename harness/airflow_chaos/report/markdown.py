@@ -1,0 +1,53 @@
+"""`summary.md`, for a CI job's summary page."""
+
+import re
+from collections.abc import Sequence
+
+from airflow_chaos.report.differences import Differences
+from airflow_chaos.report.digest import Digest
+from airflow_chaos.report.explaining import Block, Code, Heading, Prose, explain_limits, explain_run, sample_cells
+from airflow_chaos.report.trends import changes, trends
+from airflow_chaos.report.wording import listed, printable
+from airflow_chaos.results import Results
+
+# An underscore inside a word is plain already, and names are easier to read with it left alone.
+_SYNTAX = re.compile(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?=\s)")
+
+
+def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
+    digest = Digest(results)
+    parts = [
+        f"## airflow-chaos: {digest.headline}",
+        _escape(f"{digest.tally}. Airflow {results.airflow_version}, {results.proxy} proxy."),
+        *(f"> {_escape(notice)}" for notice in (*digest.caveats, *results.notices)),
+    ]
+    if earlier:
+        for title, changed in changes(trends([*earlier, results])).items():
+            parts.append(_render(Prose(listed([trend.latest.name for trend in changed], 10), title)))
+    for section in explain_run(digest):
+        parts += map(_render, section)
+    for heading, *lines in explain_limits(digest):
+        parts += [_render(heading), "\n".join(f"- {_render(line)}" for line in lines)]
+    parts.append("`report.html` has every scenario's timeline and logs.")
+    return "\n\n".join(parts) + "\n"
+
+
+def _escape(text: str) -> str:
+    return _SYNTAX.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def _render(block: Block) -> str:
+    match block:
+        case Heading():
+            return "### " + (f"{block.verdict.capitalize()}: " if block.verdict else "") + _escape(block.text)
+        case Prose():
+            return (f"**{block.label}:** " if block.label else "") + _escape(block.text)
+        case Code():
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
+            return f"**{block.label}:**\n\n{fence}\n{printable(block.text)}\n{fence}"
+        case Differences():
+            if not block.rows:
+                return _escape(block.caption)
+            header, *rows = [[_escape(cell) for cell in line] for line in sample_cells(block)]
+            table = "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
+            return f"{_escape(block.caption)}\n\n{table}"

@@ -1,0 +1,40 @@
+"""Small pieces of text that every report spells the same way."""
+
+import re
+from collections.abc import Sequence
+
+from airflow_chaos.scenario.durations import format_duration
+
+# What XML forbids, what a terminal obeys, and what reverses the text around it. Tab and newline are left.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], limit: int) -> str:
+    rest = f"; and {len(names) - limit:,} more" if len(names) > limit else ""
+    return "; ".join(names[:limit]) + rest
+
+
+def duration(seconds: float) -> str:
+    """A measured time, without the digits that are noise."""
+    return format_duration(round(seconds, 2 if seconds < 0.1 else 1 if seconds < 10 else 0))
+
+
+def head(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "..."
+
+
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "..." + text[-limit:]
