@@ -20,7 +20,7 @@ _PART = rf"({_NUMBER})\s*([a-z]+)\s*"
 
 def parse_duration(written: str | float) -> float:
     """Seconds, from `300`, `5m`, `5 min` or `1h30m`. Raises ValueError."""
-    text = f"{written:f}" if isinstance(written, float) else str(written).strip().lower()
+    text = f"{Decimal(repr(written)):f}" if isinstance(written, float) else str(written).strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
     parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []

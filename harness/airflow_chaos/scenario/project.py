@@ -1,66 +1,240 @@
 """`chaos.yaml`. Once it is loaded, every path is absolute."""
 
+import json
+import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from airflow_chaos.frozen import Frozen
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from airflow_chaos.scenario.mistakes import Mistake, missing_path
+from airflow_chaos.scenario.values import (
+    Name,
+    PositiveDuration,
+    Several,
+    Size,
+    Text,
+    Written,
+    as_list,
+    matching,
+    typed,
+    written_as,
+)
+from airflow_chaos.scenario.vocabulary import BUILT_IN_TARGETS
+
+_CONNECTION_KEYS = ("conn_type", "host", "port", "login", "password", "schema", "extra", "description")
+_DEFAULT_CONN_IDS = ("warehouse", "postgres_default")
 
 
-class AirflowSettings(Frozen):
-    version: str = "3.4.1"
-    requirements: Path | None = None
-    constraints: Path | None = None
-    python: Path | None = None  # the interpreter of an environment that already holds Airflow
+def _locate(path: Path, info: ValidationInfo, *, folder: bool = False) -> Path:
+    """The context is the folder of the file being loaded. A project built in Python has none, and is taken as it is."""
+    if info.context is None:
+        return path
+    # Links are kept: an environment's `python` is one, and its target knows nothing of the environment.
+    path = Path(os.path.abspath(info.context / os.path.expanduser(str(path).replace("\\", "/"))))
+    if not os.path.exists(path):
+        raise missing_path(path)
+    if path.is_dir() != folder:
+        raise Mistake("expected a folder, not the file" if folder else "expected a file, not the folder", str(path))
+    return path
+
+
+def _variables(written: Any, info: ValidationInfo) -> Any:
+    if isinstance(written, str | Path):
+        file = _locate(Path(written), info)
+        try:
+            written = json.loads(file.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise Mistake(f"{file} could not be read as JSON: {error}") from None
+        if not isinstance(written, dict):
+            raise Mistake(f"{file} must hold one JSON object, of names and values")
+    if not isinstance(written, dict):
+        return written
+    return {
+        name: json.dumps(typed(value)) if isinstance(value, dict | list) else value for name, value in written.items()
+    }
+
+
+def _connection(written: Any) -> Any:
+    if not isinstance(written, dict):
+        return written
+    for key in written:
+        if key not in _CONNECTION_KEYS:
+            raise Mistake("unknown key", key, _CONNECTION_KEYS, location=(key,))
+    # The rest stay text, as a password of digits must.
+    return json.dumps({key: typed(value) if key in ("port", "extra") else value for key, value in written.items()})
+
+
+def _ignored(written: Any) -> tuple[str, ...] | Literal[True]:
+    if isinstance(whole_table := typed(written), bool):
+        return True if whole_table else ()
+    columns = as_list(written)
+    if not isinstance(columns, list | tuple) or not all(isinstance(column, str) for column in columns):
+        raise Mistake("expected a list of columns, or true for the whole table, not", written)
+    return tuple(map(str, columns))
+
+
+File = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info))]
+Folder = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info, folder=True))]
+_HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
+Host = Annotated[str, matching(rf"{_HOST}(:\d{{1,5}})?", "a host or host:port")]
+HostAndPort = Annotated[str, matching(rf"{_HOST}:\d{{1,5}}", "host:port, such as postgres:5432")]
+Version = Annotated[str, matching(r"v?\d+(\.\w+)*", "a version such as 3.1.8"), written_as("string", "number")]
+ConfigKey = Annotated[str, matching(r"[\w.-]+\.[\w-]+", "section.key, such as core.parallelism")]
+EnvName = Annotated[str, matching(r"[^=\s\x00]+", "the name of an environment variable")]
+Connection = Annotated[
+    str,
+    BeforeValidator(_connection),
+    matching(r"[\w+.-]*://.*|\s*\{.*", "a URI such as fs://, or keys such as conn_type and host"),
+    written_as("string", "object", propertyNames={"enum": list(_CONNECTION_KEYS)}),
+]
+
+
+class AirflowSettings(Written):
+    version: Version = Field("3.4.1", description="A series such as 3.1 means its newest known release.")
+    requirements: File | None = Field(None, description="By default requirements.txt, if there is one.")
+    constraints: File | None = Field(None, description="Replaces the dependencies of the version's own time.")
+    python: File | None = Field(None, description="The interpreter of an environment that already holds Airflow.")
     executor: Literal["local", "celery"] = "local"
-    config: dict[str, str] = {}  # "section.key"
+    config: dict[ConfigKey, Text] = Field({}, description="Airflow's own settings, by section.key.")
 
 
-class WarehouseSettings(Frozen):
-    databases: tuple[str, ...] = ("warehouse",)  # the first is the default
-    conn_ids: dict[str, str] = {"warehouse": "warehouse", "postgres_default": "warehouse"}  # conn id: database
-    setup: dict[str, tuple[Path, ...]] = {}  # database: SQL files
-    aliases: tuple[str, ...] = ()  # "host:port"
+class WarehouseSettings(Written):
+    databases: Several[Name] = Field(("warehouse",), description="The first is the default.")
+    conn_ids: dict[Name, Name] = Field(
+        dict.fromkeys(_DEFAULT_CONN_IDS, "warehouse"), description="A list, or the database of each conn id."
+    )
+    setup: dict[Name, Several[File]] = Field(
+        {}, description="SQL files with schema and seed rows, or such by database."
+    )
+    aliases: Several[HostAndPort] = Field((), description="Hard-coded addresses that mean the warehouse.")
+
+    @classmethod
+    def _from_keys(cls, written: dict[str, Any]) -> dict[str, Any]:
+        conn_ids = as_list(written.get("conn_ids", _DEFAULT_CONN_IDS))
+        databases = as_list(written.get("databases", ()))
+        _require_names(databases, "databases")
+        _require_names(
+            [name for name in conn_ids.values() if name] if isinstance(conn_ids, dict) else conn_ids, "conn_ids"
+        )
+        if not isinstance(conn_ids, dict):
+            conn_ids = dict.fromkeys(conn_ids)
+        databases = list(dict.fromkeys([*databases, *filter(None, conn_ids.values())])) or ["warehouse"]
+        setup = written.get("setup", {})
+        return written | {
+            "databases": databases,
+            "conn_ids": {conn_id: database or databases[0] for conn_id, database in conn_ids.items()},
+            "setup": setup if isinstance(setup, dict) else {databases[0]: setup},
+        }
+
+    @model_validator(mode="after")
+    def _sets_up_known_databases(self) -> Self:
+        for database in self.setup:
+            if database not in self.databases:
+                remedy = "Add a new one to `databases`."
+                raise Mistake("unknown database", database, self.databases, remedy=remedy, location=("setup", database))
+        return self
 
 
-class TableRule(Frozen):
-    ignore: tuple[str, ...] | Literal[True] = ()  # columns, or the whole table
-    compare: tuple[str, ...] = ()  # columns that are never ignored
+def _require_names(names: Any, key: str) -> None:
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise Mistake("expected a list of names, not", names, location=(key,))
+
+
+class TableRule(Written):
+    ignore: Annotated[
+        tuple[str, ...] | Literal[True], BeforeValidator(_ignored), written_as("array", "string", "boolean")
+    ] = Field((), description="Columns to leave out of the comparison, or true for the whole table.")
+    compare: Several[Name] = Field((), description="Columns that are never ignored.")
     append_only: bool = False
 
-
-class Route(Frozen):
-    method: str | None = None
-    path: str = "*"  # a glob
-    status: int = 200
-    headers: dict[str, str] = {}
-    body: str = ""
-    read_only: bool = False
-    at_least_once: bool = False
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for column in self.compare:
+            if self.ignore is True or column in self.ignore:
+                raise Mistake("`ignore` also covers the column", column, remedy="Keep one.", location=("compare",))
+        return self
 
 
-class Service(Frozen):
+class Route(Written):
+    method: (
+        Annotated[str, matching(r"[A-Za-z]+", "a method such as POST"), AfterValidator(lambda name: name.upper())]
+        | None
+    ) = None
+    path: Annotated[str, matching(r"[/*].*", "a path that begins with / or *")] = Field("*", description="A glob.")
+    status: int = Field(200, ge=200, le=599)
+    headers: dict[Name, Text] = Field({}, description="Of the reply.")
+    body: Text = ""
+    read_only: bool = Field(False, description="Requests here change nothing, whatever their method.")
+    at_least_once: bool = Field(False, description="A repeated request here does no harm.")
+
+    @classmethod
+    def _from_keys(cls, written: dict[str, Any]) -> dict[str, Any]:
+        if "json" not in written:
+            return written
+        if "body" in written:
+            raise Mistake("a route has either `json` or `body`", remedy="Remove one.", location=("json",))
+        written["body"] = json.dumps(typed(written.pop("json")))
+        headers = written.get("headers", {})
+        if isinstance(headers, dict) and "content-type" not in map(str.lower, headers):
+            written["headers"] = headers | {"Content-Type": "application/json"}
+        return written
+
+
+class Service(Written):
     kind: Literal["http", "s3"] = "http"
-    routes: tuple[Route, ...] = ()
-    upstream: str | None = None  # the URL of the user's own stub
-    aliases: tuple[str, ...] = ()  # "host" or "host:port"
-    buckets: tuple[str, ...] = ()
+    routes: Several[Route] = Field((), description="Canned replies. The first that matches is used.")
+    upstream: Annotated[str, matching(r"https?://\S+", "a URL")] | None = Field(
+        None, description="Your own stub's URL."
+    )
+    aliases: Several[Host] = Field((), description="Hard-coded hosts that mean this service.")
+    buckets: Several[Name] = ()
+
+    @model_validator(mode="after")
+    def _has_only_keys_of_its_kind(self) -> Self:
+        for key, kind in (("routes", "http"), ("upstream", "http"), ("buckets", "s3")):
+            if getattr(self, key) and self.kind != kind:
+                raise Mistake(f"`{key}` needs `kind: {kind}`, not", self.kind, location=(key,))
+        return self
 
 
-class Project(Frozen):
+class Project(Written):
+    """An Airflow project, and what it needs around it. Paths are relative to this file."""
+
     root: Path
     deployment: Literal["native"] = "native"
     proxy: Literal["auto", "toxiproxy", "built-in"] = "auto"
-    airflow: AirflowSettings = AirflowSettings()
-    dags: Path
-    plugins: Path | None = None
-    variables: dict[str, str] = {}  # other values than text are held as JSON
-    env: dict[str, str] = {}
-    connections: dict[str, str] = {}  # a URI or JSON
-    pools: dict[str, int] = {}
-    allow_hosts: tuple[str, ...] = ()  # "host" or "host:port"
-    warehouse: WarehouseSettings = WarehouseSettings()
-    tables: dict[str, TableRule] = {}
-    services: dict[str, Service] = {}
-    outputs: tuple[str, ...] = ()  # as written: a relative one lies in each lane's working folder
-    xcom_limit: int | None = None  # bytes
-    stuck_after: float = 60
+    airflow: AirflowSettings = Field(default_factory=AirflowSettings)
+    dags: Folder
+    plugins: Folder | None = Field(None, description="By default plugins/, if there is one.")
+    # Other values than text are held as JSON.
+    variables: Annotated[dict[Name, Text], BeforeValidator(_variables), written_as("object", "string")] = Field(
+        {}, description="Airflow Variables, or the path of a JSON file of them."
+    )
+    env: dict[EnvName, Text] = Field({}, description="Values may hold placeholders such as ${WAREHOUSE_URL}.")
+    connections: dict[Name, Connection] = Field({}, description="Other connections, by conn id.")  # a URI or JSON
+    pools: dict[Name, Annotated[int, Field(ge=-1)]] = Field({}, description="The slots of each pool.")
+    allow_hosts: Several[Host] = Field((), description="Real hosts that tasks may reach.")
+    warehouse: WarehouseSettings = Field(default_factory=WarehouseSettings)
+    tables: dict[Name, TableRule] = Field({}, description="How each table is compared with the clean run's.")
+    services: dict[Name, Service] = Field({}, description="Recording services, by conn id.")
+    # Kept as written: a relative one lies in each lane's working folder.
+    outputs: Several[Name] = Field((), description="Folders whose files count as output.")
+    xcom_limit: Size | None = Field(None, description="A larger XCom is a finding.")  # bytes
+    stuck_after: PositiveDuration = Field(60, description="How long a healed run may make no progress.")
+
+    @model_validator(mode="after")
+    def _names_mean_one_thing(self) -> Self:
+        for name in self.services:
+            if name in BUILT_IN_TARGETS:
+                raise Mistake(
+                    "faults already have a target named", name, remedy="Rename it.", location=("services", name)
+                )
+        owners = dict.fromkeys(self.warehouse.conn_ids, "warehouse.conn_ids")
+        for key, conn_ids in (("services", self.services), ("connections", self.connections)):
+            for conn_id in conn_ids:
+                if (owner := owners.setdefault(conn_id, key)) != key:
+                    raise Mistake(
+                        f"`{owner}` already has the conn id", conn_id, remedy="Keep one.", location=(key, conn_id)
+                    )
+        return self
