@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from airflow_chaos.evidence import FileComparison, Row, TableComparison
+from airflow_chaos.evidence import FileComparison, Row, Sample, TableComparison
 from airflow_chaos.report.wording import counted
 from airflow_chaos.results import Finding
 
@@ -27,10 +27,7 @@ def differences(finding: Finding, samples: int) -> Differences | None:
     table = finding.table or (finding.file.rows if finding.file else None)
     if table is None:
         return Differences(captions[0], (), []) if captions else None
-    rows = [
-        SampleRow(f"{sample.count}x" + (f", clean {sample.clean_count}x" if table.clean_rows else ""), sample.row)
-        for sample in table.duplicated_samples[:samples]
-    ]
+    rows = [SampleRow(_multiplicity(sample), sample.row) for sample in table.duplicated_samples[:samples]]
     rows += [SampleRow("missing", sample.row) for sample in table.missing_samples[:samples]]
     for sample in table.changed_samples[:samples]:
         pairs = zip(sample.row, sample.clean_row or (), strict=False)
@@ -41,6 +38,12 @@ def differences(finding: Finding, samples: int) -> Differences | None:
     if finding.code != "expectation":  # which compares with the scenario's numbers, not with a clean run
         captions.append(_table_caption(table, "It" if captions else table.table))
     return Differences(" ".join(captions), table.columns, rows)
+
+
+def _multiplicity(sample: Sample) -> str:
+    if sample.count == 1:
+        return "extra"
+    return counted(sample.count, "time") + (f", not {sample.clean_count:,}" if sample.clean_count else "")
 
 
 def _table_caption(table: TableComparison, name: str) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from os.path import commonprefix
+from difflib import SequenceMatcher
 
 from airflow_chaos.report.wording import counted
 from airflow_chaos.results import CODES, Advice, Finding, Results, ScenarioResult, Verdict
@@ -92,7 +92,7 @@ class Digest:
             for scenario in self.having("pass")
             if faults and scenario.dag != broken.dag and _fault_pattern(scenario) == faults
         ]
-        return sorted(twins, key=lambda twin: -len(commonprefix([twin.dag, broken.dag])))
+        return sorted(twins, key=lambda twin: -SequenceMatcher(None, twin.dag, broken.dag).ratio())
 
     @property
     def counts(self) -> dict[Verdict, int]:

@@ -1,0 +1,80 @@
+"""What a scenario expects, beside what happened. The checks have judged it; this only words it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_chaos.report.wording import counted, duration, listed
+from airflow_chaos.results import ScenarioResult, TaskResult
+from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.scenario.model import TableExpectation, TaskExpectation, Wait
+
+
+@dataclass(frozen=True)
+class Line:
+    subject: str
+    expected: str
+    observed: str
+    unmet: bool
+
+
+def expected_and_observed(scenario: ScenarioResult) -> Iterator[Line]:
+    expect = scenario.expect
+    unmet = [finding for finding in scenario.findings if finding.code == "expectation"]
+    expected, observed = "any state" if expect.run == "any" else expect.run, scenario.run_state or "no state"
+    if expect.finishes_within is not None:
+        expected += f", within {format_duration(expect.finishes_within)}"
+    settled = scenario.timeline.settled
+    observed += f", after {duration(scenario.scenario_s if settled is None else settled)}"
+    yield Line("The run", expected, observed, any(not f.task and f.subject not in expect.tables for f in unmet))
+    for name, wanted in expect.tasks.items():
+        instances = (task for label, task in scenario.tasks.items() if _is_instance(label, name))
+        seen = list(dict.fromkeys(_observed(task, wanted) for task in instances))
+        broken = any(_is_instance(finding.task or "", name) for finding in unmet)
+        yield Line(name, _expected(wanted), listed(seen, 3) or "did not run", broken)
+    for name, table in expect.tables.items():
+        messages = [finding.message for finding in unmet if finding.subject == name]
+        fine = "as expected" if scenario.verdict in ("pass", "caught", "fail") else "not judged"
+        yield Line(name, _expected_table(table), " ".join(messages) or fine, bool(messages))
+
+
+def _is_instance(label: str, name: str) -> bool:
+    return label == name or label.startswith(f"{name}[")
+
+
+def _expected(wanted: TaskExpectation) -> str:
+    waits = None if wanted.waits is None else [_range(wait) for wait in wanted.waits]
+    return _describe(wanted.state, wanted.tries, waits, wanted.states, list(wanted.callbacks.items()))
+
+
+def _observed(task: TaskResult, wanted: TaskExpectation) -> str:
+    waits = [duration(wait) for wait in task.waits_s] if task.waits_s or wanted.waits is not None else None
+    states = None
+    if wanted.states is not None:
+        states = tuple(state for state in task.states if state not in ("scheduled", "queued") or state in wanted.states)
+    callbacks = [(str(kind), task.callbacks.get(kind, 0)) for kind in wanted.callbacks]
+    return _describe(task.state, task.tries, waits, states, callbacks)
+
+
+def _describe(
+    state: str | None,
+    tries: int | None,
+    waits: list[str] | None,
+    states: tuple[str, ...] | None,
+    callbacks: list[tuple[str, int]],
+) -> str:
+    parts = [
+        state,
+        None if tries is None else counted(tries, "try", "tries"),
+        None if waits is None else f"waits {' then '.join(waits)}" if waits else "no wait",
+        *(counted(count, f"{kind} callback") for kind, count in callbacks),
+    ]
+    return "\n".join(filter(None, [", ".join(filter(None, parts)), " → ".join(states or ())]))
+
+
+def _range(wait: Wait) -> str:
+    return "..".join(dict.fromkeys(map(format_duration, (wait.low, wait.high))))
+
+
+def _expected_table(table: TableExpectation) -> str:
+    rows = "" if table.rows is None else counted(table.rows, "row")
+    return ", ".join(filter(None, [rows, f"unique ({', '.join(table.unique)})" if table.unique else ""]))
