@@ -34,8 +34,6 @@ def guard_sockets(module: Any) -> None:
 
 def guard_uvloop(uvloop: Any) -> None:
     """It resolves and dials in C, so do both for it."""
-    import asyncio
-
     from .plain_http import leads_to_service
 
     async def create_connection(
@@ -55,7 +53,10 @@ def guard_uvloop(uvloop: Any) -> None:
         await loop.run_in_executor(None, sock.connect, address)
         sock.setblocking(False)
 
-    uvloop.Loop.getaddrinfo = asyncio.BaseEventLoop.getaddrinfo
+    async def getaddrinfo(original: Callable[..., Any], loop: Any, *args: Any, **kwargs: Any) -> Any:
+        return await loop.run_in_executor(None, lambda: socket.getaddrinfo(*args, **kwargs))
+
+    wrap(uvloop.Loop, "getaddrinfo", getaddrinfo)
     wrap(uvloop.Loop, "create_connection", create_connection)
     wrap(uvloop.Loop, "sock_connect", sock_connect)
 
