@@ -1,0 +1,59 @@
+"""`callback-count`: each callback that a task declares is called once for each transition that it is for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_chaos.checks import repairs
+from airflow_chaos.checks.digest import Digest, Instance, Step
+from airflow_chaos.checks.finding import about, once_per_task
+from airflow_chaos.checks.wording import count, times
+from airflow_chaos.history import History
+from airflow_chaos.results import Finding
+
+_STATES = {"retry": "up_for_retry", "failure": "failed", "success": "success"}
+
+
+@dataclass(frozen=True)
+class _Tally:
+    instance: Instance
+    kind: str
+    transitions: list[Step]
+    due: int
+    optional: int
+    seen: int
+
+
+def owed_callbacks(history: History) -> int:
+    """How many calls are due but not yet seen. Those that the DAG processor makes come late."""
+    return sum(max(0, tally.due - tally.seen) for tally in _tallies(Digest.of(history)))
+
+
+def check_callbacks(history: History) -> Iterator[Finding]:
+    wrong = (tally for tally in _tallies(Digest.of(history)) if not 0 <= tally.seen - tally.due <= tally.optional)
+    return once_per_task(map(_finding, wrong))
+
+
+def _tallies(digest: Digest) -> Iterator[_Tally]:
+    for instance in digest.instances:
+        for kind, declared in instance.spec.callbacks.items() if instance.spec else ():
+            # Versions differ on whether a try that is stopped from outside calls back.
+            stopped = sum(
+                step.previous == "running" and step.state in ("restarting", "skipped") for step in instance.steps
+            )
+            transitions = [
+                step
+                for step in instance.steps
+                if step.state == _STATES[kind] and step.previous not in ("none", "restarting", "skipped")
+            ]
+            seen = sum(called == kind for _, called in instance.callbacks)
+            yield _Tally(instance, kind, transitions, declared * len(transitions), declared * stopped, seen)
+
+
+def _finding(tally: _Tally) -> Finding:
+    steps = tally.transitions or tally.instance.steps
+    of = steps[-1].event.of if steps else tally.instance.of
+    state = _STATES[tally.kind]
+    history = f"reached {state} {times(len(tally.transitions))}" if tally.transitions else f"never reached {state}"
+    seen = f"made {tally.seen}" if tally.seen else "made none"
+    message = f"`{of.label}` {history}, which is due {count(tally.due, f'{tally.kind} callback')}, but Airflow {seen}."
+    return about(of, "callback-count", message, subject=f"on_{tally.kind}_callback", repair=repairs.AIRFLOW)

@@ -1,0 +1,144 @@
+"""Why a scenario that shows no defect still proves nothing. Each reason ends with its remedy."""
+
+from collections.abc import Iterator
+
+from airflow_chaos.checks.digest import FAILED, Digest
+from airflow_chaos.checks.poisoned_retry import tolerated_addresses
+from airflow_chaos.checks.retry_wait import retries_of
+from airflow_chaos.checks.touch import Touches
+from airflow_chaos.checks.wording import quote, sentence, try_of
+from airflow_chaos.history import (
+    MAIN,
+    Aborted,
+    Compared,
+    FaultLanded,
+    FaultTouched,
+    Finished,
+    Refused,
+    Settled,
+    Stalled,
+)
+from airflow_chaos.scenario.model import Fault
+
+
+def spoilers(digest: Digest) -> list[str]:
+    """Reasons to trust nothing in the history, its findings included."""
+    if aborts := digest.each(Aborted):
+        return [sentence(abort.reason) for abort in aborts]
+    if not digest.each(Finished) or not digest.each(Settled) or MAIN not in digest.runs:
+        return ["The scenario was cut short before it finished, so nothing in it can be trusted. Run it again."]
+    reasons = [
+        f"The run for the earlier date `{name}` failed with no fault in it, so the scenario did not start from the "
+        "state that it describes. Make that date succeed, or take it out of `earlier_dates`."
+        for name, run in digest.runs.items()
+        if run.role == "earlier" and digest.state_of_run(digest.end, name) == "failed"
+    ]
+    if reasons or digest.each(Stalled):
+        return reasons
+    if not any(instance.steps for instance in digest.instances if instance.of.run == MAIN):
+        return [
+            "The run had no tasks, so nothing was tested. "
+            "Choose a `logical_date` between the start_date and end_date of the DAG and its tasks."
+        ]
+    if digest.state_of_run(digest.settled) not in ("success", "failed"):
+        return ["The run had not ended when it was judged, so its outcome is unknown. Run the scenario again."]
+    return []
+
+
+def idle_faults(digest: Digest) -> Iterator[str]:
+    landed = {landing.fault for landing in digest.each(FaultLanded)}
+    touched = {touch.fault for touch in digest.each(FaultTouched)}
+    for index, fault in enumerate(digest.start.scenario.faults):
+        if index not in landed:
+            yield f'The fault "{fault.describe()}" never landed, so it tested nothing: {_why_not_landed(digest, fault)}'
+        elif index not in touched:
+            yield (
+                f'The fault "{fault.describe()}" landed, but nothing used `{fault.target}` while it lasted, so it '
+                "tested nothing. Attach it with `at` to a point of a task that does, or give it a longer `for`."
+            )
+
+
+def _why_not_landed(digest: Digest, fault: Fault) -> str:
+    at = fault.at
+    if at is None:
+        return f"no task reached `{fault.target}`. Check that the DAG uses a conn id that chaos.yaml gives to it."
+    who = f"`{at.task}`" if at.task else "any task"
+    numbers = [attempt.of.number for attempt in digest.attempts if attempt.began and at.task in (None, attempt.of.task)]
+    if not numbers:
+        return f"{who if at.task else 'the tasks'} never ran. Attach it to a task that runs on this date."
+    if at.try_number > max(numbers):
+        return f"there was no try {at.try_number} of {who}. Attach it to an earlier try, or add a fault that fails one."
+    if at.after:
+        return "its point never came, or the run ended before `after` had passed. Attach it to a point with no delay."
+    matching = f" with a statement that matches {quote(at.statement)}" if at.statement else ""
+    nth = f" number {at.nth}" if at.nth > 1 else ""
+    return (
+        f"try {at.try_number} of {who} never came to {at.point}{nth}{matching}. "
+        "`airflow-chaos explore` lists the points that the DAG has."
+    )
+
+
+def failed_clean_run(digest: Digest) -> Iterator[str]:
+    start, clean = digest.start, digest.start.clean
+    expected = start.scenario.expect.run == "failed" or (start.scenario.expect.run == "any" and not start.explored)
+    if clean is None or clean.state == "success" or expected:
+        return
+    task = next((label for label, state in clean.tasks.items() if state == "failed"), None)
+    error = clean.errors.get(task or "")
+    cause = (f": `{task}` failed" if task else "") + (f" with {quote(error, 240)}" if error else "")
+    if clean.state in FAILED or not clean.doubts:
+        yield (
+            f"The DAG does not succeed even with no faults{cause}. So there is nothing to compare with. Give it the "
+            "tables, Variables and connections that it needs in chaos.yaml, or set `expect.run` to `failed`."
+        )
+
+
+def refusals(digest: Digest) -> Iterator[str]:
+    """A refusal matters once a try fails, unless faults explain every failure and a try succeeded in spite of it."""
+    refused = {refusal.address: refusal for refusal in digest.each(Refused)}
+    if not refused:
+        return
+    clean, touches = digest.start.clean, Touches(digest)
+    failures = [attempt for attempt in digest.attempts if attempt.failed]
+    unexplained = (clean and clean.state != "success") or not all(map(touches.on, failures))
+    tolerated = tolerated_addresses(digest)
+    for address, refusal in refused.items():
+        if unexplained or (failures and address not in tolerated):
+            yield describe_refusal(refusal)
+
+
+def describe_refusal(refusal: Refused) -> str:
+    return (
+        f"`{refusal.of.label}` was refused a connection to `{refusal.address}`, which the stack does not provide. "
+        "In chaos.yaml, add it to the `aliases` of the warehouse or a service, "
+        "or to `allow_hosts` if it is safe to reach."
+    )
+
+
+def missing_evidence(digest: Digest) -> Iterator[str]:
+    yield from _unverified_waits(digest)
+    if digest.each(Stalled):
+        return
+    if digest.start.clean and not digest.each(Compared):
+        yield "The output was never compared with the clean run's. Run the scenario again."
+    for table in sorted(digest.start.scenario.expect.tables.keys() - {t.table for t in digest.each(Settled)[0].tables}):
+        yield f"`expect` names `{table}`, but its rows were never counted. Run the scenario again."
+    for compared in digest.each(Compared):
+        doubts = [(table.table, table.doubt) for table in compared.tables]
+        doubts += [(file.path, file.doubt or (file.rows.doubt if file.rows else None)) for file in compared.files]
+        yield from (sentence(f"the comparison of `{name}` proves nothing: {doubt}") for name, doubt in doubts if doubt)
+
+
+def _unverified_waits(digest: Digest) -> Iterator[str]:
+    unverified = {}
+    for instance in digest.instances:
+        for retry in retries_of(digest, instance):
+            if retry.modelled is None:
+                reason = f"The DAG `{instance.run.dag}` was not read before it ran, so its retries were not checked."
+                unverified[instance.run.dag, ""] = f"{reason} Trigger it by a fixed id, or test it by itself."
+            elif retry.resumed and retry.wait is None:
+                unverified[instance.run.dag, instance.of.task] = (
+                    f"Airflow retried {try_of(retry.step.event.of)}, but the wait that it computed was never seen, so "
+                    "it was not checked. Run the scenario again; if this stays, try a supported Airflow version."
+                )
+    yield from unverified.values()

@@ -1,0 +1,98 @@
+"""`poisoned-retry`: a try that no fault touched does not fail, if the task succeeded in the clean run."""
+
+import re
+from collections.abc import Iterator
+
+from airflow_chaos.checks import repairs
+from airflow_chaos.checks.digest import FAILED, Attempt, Digest
+from airflow_chaos.checks.finding import about
+from airflow_chaos.checks.story import Story
+from airflow_chaos.checks.touch import reports_failed_run
+from airflow_chaos.checks.wording import quote, sentence, try_of
+from airflow_chaos.history import CleanRun, History, Refused
+from airflow_chaos.results import Finding
+
+
+def check_poisoned_retries(history: History) -> Iterator[Finding]:
+    digest = Digest.of(history)
+    story = Story(digest)
+    first_of_task: dict[tuple[str, str], Attempt] = {}
+    for attempt in _poisoned(story):
+        first_of_task.setdefault((digest.runs[attempt.of.run].dag, attempt.of.task), attempt)
+    victim = story.victim() if first_of_task else None
+    return (_finding(story, attempt, victim) for attempt in first_of_task.values())
+
+
+def _poisoned(story: Story) -> Iterator[Attempt]:
+    digest, clean = story.digest, story.digest.start.clean
+    if clean is None:
+        return
+    refusals = [(refusal.of, refusal.address) for refusal in digest.each(Refused)]
+    tolerated = tolerated_addresses(digest)
+    refused = {of for of, address in refusals if address not in tolerated}
+    for attempt in digest.attempts:
+        if (
+            attempt.failed
+            and clean.tasks.get(digest.clean_label(attempt.of)) == "success"
+            and attempt.of not in refused
+            and "restarting" not in attempt.states
+            and not story.touches.on(attempt)
+            and not _fails_anyway(story, clean, attempt)
+            and not _follows_failure(digest, attempt)
+            and not reports_failed_run(digest, attempt)
+        ):
+            yield attempt
+
+
+def tolerated_addresses(digest: Digest) -> set[str]:
+    """Refused addresses that a try succeeded without, such as those of telemetry."""
+    return {
+        refusal.address
+        for refusal in digest.each(Refused)
+        if (attempt := digest.attempt(refusal.of)) and "success" in attempt.states
+    }
+
+
+def _fails_anyway(story: Story, clean: CleanRun, attempt: Attempt) -> bool:
+    """The task needed retries in the clean run too, of which only the last error is known."""
+    usual = clean.errors.get(story.digest.clean_label(attempt.of))
+    if usual is None:
+        return False
+    instance = story.digest.instance(attempt.of)
+    final = "failed" in attempt.states
+    if final and attempt.first > story.digest.settled:
+        return False
+    if re.sub(r"\d+", "", usual) == re.sub(r"\d+", "", attempt.error):
+        return True
+    earlier = (each for each in instance.attempts.values() if each.of.number < attempt.of.number)
+    return not final and not any("success" in each.states or story.touches.on(each) for each in earlier)
+
+
+def _follows_failure(digest: Digest, attempt: Attempt) -> bool:
+    """Its trigger rule ran it after a failed task, which the clean run never asked of it."""
+    spec = digest.instance(attempt.of).spec
+    if spec is None or spec.trigger_rule == "all_success":
+        return False
+    return any(
+        upstream.state_at(attempt.last) in FAILED
+        for task in spec.upstream
+        for upstream in digest.instances_of(attempt.of.run, task, attempt.last)
+    )
+
+
+def _finding(story: Story, attempt: Attempt, victim: Attempt | None) -> Finding:
+    error = f" with {quote(attempt.error, 240)}" if attempt.error else ""
+    message = sentence(f"{try_of(attempt.of)} failed{error}, though no fault touched it and a clean run succeeds")
+    before = story.digest.instance(attempt.of).attempts.get(attempt.of.number - 1)
+    statement = None
+    if story.overlapped:
+        message += " Another run of the same interval was at work."
+    elif before and before.commits and before.commits[-1].statements:
+        statement = before.commits[-1].statements[-1]
+        message += f" Try {before.of.number} had committed {quote(statement)}, and then {story.cut(before)}."
+    elif before:
+        message += f" It started from what try {before.of.number} left when {story.cut(before)}."
+    elif victim and victim.first < attempt.first:
+        message += f" It came after {try_of(victim.of)}, during which {story.cut(victim)}."
+    repair = repairs.OVERLAP if story.overlapped else repairs.for_error(attempt.error)
+    return about(attempt.of, "poisoned-retry", message, statement=statement, repair=repair)

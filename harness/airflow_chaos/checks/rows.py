@@ -1,0 +1,172 @@
+"""`duplicate-rows`, `missing-rows` and `changed-rows`: the final rows equal a clean run's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_chaos.checks import repairs
+from airflow_chaos.checks.digest import Attempt, Digest
+from airflow_chaos.checks.finding import about
+from airflow_chaos.checks.story import Story, Suspect
+from airflow_chaos.checks.wording import count, quote, sentence
+from airflow_chaos.evidence import TableComparison
+from airflow_chaos.history import Compared, History, Try
+from airflow_chaos.results import Finding
+
+_NAME = r'(?:"[^"]+"|[\w$]+)'
+_WRITE = re.compile(
+    r"\b(insert\s+into|merge\s+into|copy|update|delete\s+from|truncate|create\s+(?:unlogged\s+)?table|rename\s+to)"
+    rf"(?:\s+(?:table|only|if\s+not\s+exists)\b)*\s+({_NAME}(?:\.{_NAME})*)",
+    re.IGNORECASE,
+)
+_INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?\1\b[^=]{0,12}?(?:[-+*]|\|\|)', re.I)
+
+
+@dataclass(frozen=True)
+class _Write:
+    of: Try
+    schema: str | None
+    verb: str
+    statement: str
+    commits: int
+
+
+@dataclass(frozen=True)
+class _Blame:
+    of: Try | None = None
+    story: str = ""
+    statement: str | None = None
+    repair: str = repairs.REPEATED_WRITE
+
+
+def check_rows(history: History) -> Iterator[Finding]:
+    digest = Digest.of(history)
+    tables = [table for compared in digest.each(Compared) for table in compared.tables if differences(table)]
+    if not tables:
+        return
+    story, writes = Story(digest), _writes_by_table(digest)
+    for table in tables:
+        *qualifiers, name = table.table.replace('"', "").lower().split(".")
+        schema = qualifiers[-1] if qualifiers else "public"
+        own = [write for write in writes[name] if write.schema in (None, schema)]
+        for code, difference in differences(table).items():
+            blame = _blame_loss(story, own) if code == "missing-rows" else _blame_repeat(story, own)
+            message = f"{story.opening()} `{table.table}` {difference}. {blame.story}".rstrip()
+            yield about(
+                blame.of,
+                code,
+                message,
+                subject=table.table,
+                statement=blame.statement,
+                repair=blame.repair,
+                table=table,
+            )
+
+
+def differences(table: TableComparison) -> dict[str, str]:
+    """Code: what the table does, as the rest of a sentence. A doubtful table can still show a wrong count."""
+    if table.doubt and table.rows == table.clean_rows:
+        return {}
+    found = {}
+    totals = f"holds {count(table.rows, 'row')} where a clean run leaves {table.clean_rows:,}"
+    if table.duplicated:
+        extra = f"holds {count(table.duplicated, 'row')} beyond those that a clean run leaves"
+        found["duplicate-rows"] = extra if table.missing else totals
+    if table.missing:
+        lacking = f"lacks {table.missing:,} of the {count(table.clean_rows, 'row')} that a clean run leaves"
+        found["missing-rows"] = lacking if table.duplicated else totals
+    if table.changed:
+        found["changed-rows"] = f"holds other values than a clean run's in {count(table.changed, 'row')}"
+        found["changed-rows"] += _example(table)
+    if table.shape:
+        code = next(iter(found), "changed-rows")
+        found[code] = f"{found.get(code, 'is not as a clean run leaves it')} ({table.shape.rstrip('.')})"
+    return found
+
+
+def _example(table: TableComparison) -> str:
+    for sample in table.changed_samples:
+        for column, value, clean in zip(table.columns, sample.row, sample.clean_row or (), strict=False):
+            if value != clean:
+                shown, clean_shown = ("NULL" if each is None else quote(each, 40) for each in (value, clean))
+                return f": `{column}` is {shown} instead of {clean_shown}"
+    return ""
+
+
+def _writes_by_table(digest: Digest) -> dict[str, list[_Write]]:
+    writes = defaultdict(list)
+    for attempt in digest.attempts:
+        for commit in attempt.commits:
+            for statement in commit.statements:
+                for verb, target in _WRITE.findall(statement):
+                    *qualifiers, name = target.replace('"', "").lower().split(".")
+                    schema = qualifiers[-1] if qualifiers else None
+                    writes[name].append(_Write(commit.of, schema, verb.split()[0].lower(), statement, commit.count))
+    return writes
+
+
+def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:
+    """Clearing a task that only reads can expose a defect downstream, so the writer is blamed."""
+    suspect = story.suspect(write.of for write in writes)
+    if suspect is None:
+        return _blame_hidden_write(story)
+    own = [write for write in writes if write.of == suspect.of]
+    write = max(own, key=lambda each: (_increments(each), each.verb in ("insert", "copy"), each.verb != "create"))
+    commits = sum(each.commits for each in own if each.verb == write.verb)
+    deed = f"committed {quote(write.statement)}" + (f" in {commits:,} batches" if commits > 1 else "")
+    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, _repair(suspect, write, commits))
+
+
+def _blame_hidden_write(story: Story) -> _Blame:
+    """No statement names the table: a function, a trigger or a view wrote it."""
+    suspect = story.suspect(attempt.of for attempt in story.digest.attempts if attempt.commits)
+    if suspect is None:
+        return _Blame()
+    statement = _last_statement(suspect.attempt)
+    deed = f"committed {quote(statement)}" if statement else "committed"
+    return _Blame(suspect.of, story.tell(suspect, deed), statement)
+
+
+def _blame_loss(story: Story, writes: list[_Write]) -> _Blame:
+    suspect = story.suspect(write.of for write in writes)
+    victim = story.victim()
+    if suspect and suspect.touched:
+        attempts = story.digest.instance(suspect.of).attempts.values()
+        victim = max(attempts, key=lambda attempt: (story.swallowed(attempt), bool(story.touches.on(attempt))))
+    if victim is None or not (victim.failed or story.swallowed(victim)):
+        blame = _blame_repeat(story, writes)
+        repair = repairs.OVERLAP if story.overlapped else repairs.LOST_ROWS
+        return _Blame(blame.of, blame.story, blame.statement, repair)
+    cut_statement = next((landing.statement for _, landing in story.touches.on(victim) if landing.statement), None)
+    if story.swallowed(victim):
+        return _Blame(victim.of, story.tell_loss(victim), cut_statement, repairs.SWALLOWED)
+    statement = _last_statement(victim)
+    if statement is None:
+        return _Blame(victim.of, story.tell_loss(victim), cut_statement, repairs.LOST_ROWS)
+    loaded_some = any(write.of == victim.of and write.verb in ("insert", "copy", "merge") for write in writes)
+    told = f"{story.tell_loss(victim)} {sentence(f'it had already committed {quote(statement)}')}"
+    return _Blame(victim.of, told, statement, repairs.PARTIAL_LOAD if loaded_some else repairs.WATERMARK)
+
+
+def _last_statement(attempt: Attempt) -> str | None:
+    statements = [statement for commit in attempt.commits for statement in commit.statements]
+    return max(reversed(statements), key=lambda statement: bool(_WRITE.search(statement)), default=None)
+
+
+def _increments(write: _Write) -> bool:
+    return bool(_INCREMENT.search(write.statement))
+
+
+def _repair(suspect: Suspect, write: _Write, commits: int) -> str:
+    if not suspect.disturbed:
+        return repairs.INHERITED
+    if _increments(write):
+        return repairs.INCREMENT
+    if suspect.again and suspect.again.of.run != suspect.of.run:
+        return repairs.OVERLAP
+    if write.verb not in ("insert", "copy"):
+        return repairs.REPEATED_WRITE
+    if commits > 1:
+        return repairs.BATCHES
+    return repairs.PLAIN_COPY if write.verb == "copy" else repairs.PLAIN_INSERT
