@@ -39,7 +39,7 @@ class Node:
                 node, trail = node.content[str(part)], f"{trail}.{part}"
             elif isinstance(node.content, list) and isinstance(part, int) and part < len(node.content):
                 node, trail = node.content[part], f"{trail}[{part}]"
-            elif isinstance(node.content, dict) and step == len(location):
+            elif isinstance(node.content, dict | None) and step == len(location):
                 trail += f".{part}"
         return node.line, trail.removeprefix(".")
 

@@ -88,7 +88,8 @@ def _scenario_files(path: Path) -> Iterator[Path]:
         return
     for entry in sorted(path.iterdir()):
         is_scenario = entry.suffix.lower() in (".yaml", ".yml") and entry.name != CONFIG_NAME
-        if not entry.name.startswith(".") and (is_scenario or (entry.is_dir() and not entry.is_symlink())):
+        is_subfolder = entry.is_dir() and not path.resolve().is_relative_to(entry.resolve())  # not a link back up
+        if not entry.name.startswith(".") and (is_scenario or is_subfolder):
             yield from _scenario_files(entry)
 
 

@@ -5,7 +5,8 @@ import os
 import reprlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -98,18 +99,22 @@ def _unknown_key(key: str, model: type[BaseModel]) -> Mistake:
 
 
 def _keys(annotation: Any) -> dict[str, Any]:
-    """The type under each key of a model. `X | None` counts as X."""
-    if get_origin(annotation) not in (dict, tuple, Literal):
-        for member in get_args(annotation) or [annotation]:
-            if fields := getattr(member, "model_fields", None):
-                return {field.alias or name: field.annotation for name, field in fields.items()}
-    return {}
+    """The type under each key, if this is a model."""
+    fields = getattr(annotation, "model_fields", {})
+    return {field.alias or name: _bare(field.annotation) for name, field in fields.items()}
+
+
+def _bare(annotation: Any) -> Any:
+    """X, from `X | None` or `Annotated[X, ...]`."""
+    return _bare(get_args(annotation)[0]) if get_origin(annotation) in (Union, UnionType, Annotated) else annotation
 
 
 def _type_at(annotation: Any, location: Location) -> Any:
     for part in location:
-        if get_origin(annotation) in (dict, tuple):
-            annotation = get_args(annotation)[get_origin(annotation) is dict]
+        if get_origin(annotation) is dict:
+            annotation = get_args(annotation)[1]
+        elif get_origin(annotation) is tuple:
+            annotation = get_args(annotation)[0]
         else:
             annotation = _keys(annotation)[str(part)]
-    return (get_args(annotation) or [annotation])[0]
+    return annotation

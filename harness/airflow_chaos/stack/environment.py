@@ -82,6 +82,7 @@ def _build(folder: Path, packages: list[str], requirements: Requirements, scratc
         remedy = "Check the version. If your package index gives no upload dates, set airflow.constraints."
         raise _failure(f"Airflow {version} could not be installed", own_reason, remedy)
     if reason := install(*theirs):
+        reason = re.sub(r" in `requirements.txt` at position \d+", "", reason)  # of the merged copy, not of their file
         files = ", ".join(map(str, requirements.files))
         raise _failure(f"{files} could not be installed with Airflow {version}", reason, "Correct or loosen that line.")
 
