@@ -47,8 +47,8 @@ def passed(name="an upsert survives a lost commit reply", dag="orders_upsert", *
         landed=1.05,
         healed=61.05,
         touched=True,
-        statement="COMMIT",
-        recent=("BEGIN", INSERT),
+        statement=INSERT,
+        recent=("BEGIN", INSERT, "COMMIT"),
     )
     fields = {
         "name": name,
@@ -172,7 +172,7 @@ def hostile():
         reasons=(text,),
         advice=(Advice(code=text, message=text),),
         tasks={text: TaskResult(state=text, tries=1)},
-        expect=Expect(tasks={text: TaskExpectation(state=text)}),
+        expect=Expect(tasks={text: TaskExpectation(tries=1)}),
         timeline=Timeline(tasks={text: (Span(state=text, try_number=1, start=0, end=1, error=text),)}),
         ignored_columns={text: {text: text}},
         replay=text,

@@ -20,11 +20,11 @@ class Line:
 def expected_and_observed(scenario: ScenarioResult) -> Iterator[Line]:
     expect = scenario.expect
     unmet = [finding for finding in scenario.findings if finding.code == "expectation"]
-    expected, observed = "any state" if expect.run == "any" else expect.run, scenario.run_state or "no state"
+    expected: str = "any state" if expect.run == "any" else expect.run
     if expect.finishes_within is not None:
         expected += f", within {format_duration(expect.finishes_within)}"
     settled = scenario.timeline.settled
-    observed += f", after {duration(scenario.scenario_s if settled is None else settled)}"
+    observed = f"{scenario.run_state}, after {duration(scenario.scenario_s if settled is None else settled)}"
     yield Line("The run", expected, observed, any(not f.task and f.subject not in expect.tables for f in unmet))
     for name, wanted in expect.tasks.items():
         instances = (task for label, task in scenario.tasks.items() if _is_instance(label, name))

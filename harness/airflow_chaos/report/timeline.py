@@ -47,6 +47,7 @@ class Chart:
     tasks: list[Row]
     skips: list[Bar]
     recovery: Bar | None
+    errors: list[tuple[str, str]]  # which tries, and what they raised
     folded: dict[str, list[str]]  # the tasks that have no row, by final state
 
 
@@ -104,10 +105,11 @@ def chart(scenario: ScenarioResult, most_rows: int) -> Chart:
         faults=[_fault_row(fault, axis) for fault in scenario.faults],
         tasks=[Row(name, _outcome(scenario, name), list(_task_bars(timeline.tasks[name], axis))) for name in shown],
         skips=[
-            Bar(*axis.between(start, end), "skip", "»", duration(end - start), f"{duration(end - start)} skipped")
+            Bar(*axis.between(start, end), "skip", f"» {duration(end - start)}", title="idle time, skipped")
             for start, end in timeline.skips
         ],
         recovery=Bar(*axis.between(settled, axis.end), "recovery") if settled is not None and recovered else None,
+        errors=[error for name in shown for error in _errors(name, timeline.tasks[name])],
         folded=folded,
     )
 
@@ -138,6 +140,14 @@ def _outcome(scenario: ScenarioResult, name: str) -> str:
     return task.state + (f", {counted(task.tries, 'try', 'tries')}" if task.tries > 1 else "")
 
 
+def _errors(name: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
+    tries: dict[str, list[int]] = {}
+    for number, error in {span.try_number: span.error for span in spans if span.error}.items():
+        tries.setdefault(error, []).append(number)
+    for error, numbers in tries.items():
+        yield f"{name}, {'try' if len(numbers) == 1 else 'tries'} {', '.join(map(str, numbers))}", error
+
+
 def _fault_row(fault: FaultResult, axis: Axis) -> Row:
     name = f"{fault.kind} {fault.target}"
     if fault.landed is None:
@@ -157,10 +167,8 @@ def _task_bars(spans: Sequence[Span], axis: Axis) -> Iterator[Bar]:
         if span.state == "running":
             # As in Airflow's Gantt chart, a try has the colour of its outcome.
             outcome = "failed" if after == "up_for_retry" else after
-            error = span.error or next((s.error for s in spans if s.try_number == span.try_number and s.error), "")
             title = f"try {span.try_number}: {outcome}, {length} from {duration(span.start)}"
-            title += f". {error[:200]}" if error and outcome != "success" else ""
-            yield Bar(*place, f"try s-{outcome}", f"{_MARKS.get(outcome, '')}{span.try_number}", length, title)
+            yield Bar(*place, f"try s-{outcome}", f"{_MARKS.get(outcome, '')}{span.try_number}", f"· {length}", title)
         elif span.state in _WAITS:
             yield Bar(*place, f"wait s-{span.state}", f"{_WAITS[span.state]} {length}", title=f"{span.state}, {length}")
         elif span.state in _ON_THE_WAY:

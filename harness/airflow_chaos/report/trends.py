@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby
 from statistics import median
 
 from airflow_chaos.report.digest import worst_first
@@ -35,8 +35,9 @@ class Trend:
             return "flaky"
         if now <= {"inconclusive", "skipped"}:
             return None
-        flips = sum(one != other for one, other in pairwise("fail" in verdicts for verdicts in [*before, now]))
-        if flips > 1 or (before and len(before[-1] - {"inconclusive"}) > 1):
+        # A failure that came, stayed and was repaired is not flaky. One that came or went for a single night is.
+        stretches = [len(list(same)) for _, same in groupby("fail" in verdicts for verdicts in [*before, now])]
+        if 1 in stretches[1:-1] or (before and len(before[-1] - {"inconclusive"}) > 1):
             return "flaky"
         if now == {"fail"}:
             return "new" if earlier and not failed_last else None

@@ -74,4 +74,5 @@ addEventListener("afterprint", () => openedForPrint.forEach((details) => (detail
 byId("filters").hidden = byId("theme").hidden = false;
 setTheme(matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
 applyFilters();
-reveal(location.hash);
+// Any earlier, and the browser's own jump to the fragment would take the focus away.
+addEventListener("load", () => reveal(location.hash));
