@@ -142,6 +142,7 @@ def test_a_bad_fault(load, fault, message):
         ("expect: {tasks: {a: {waits: [{a: b}]}}}", 2, "unknown key 'a'"),
         ("faults: {drop: warehouse}", 2, "expected a list"),
         ("faults:\n\t- drop: warehouse", 3, "tab"),
+        ("name:\xa0a\nserial: true", 2, "no-break space"),
         ("name: a: b", 2, "not valid YAML"),
         ("conf:\n  day: {{ ds }}", 3, "Put quotes"),
         ("conf: !include other.yaml", 2, "!include is not supported"),

@@ -86,6 +86,9 @@ def _explain(error: MarkedYAMLError, source: bytes) -> tuple[int, str]:
     text = b"".join(source.splitlines()[line - 1 : line]).decode(errors="replace")
     if "\t" in text:
         return line, "YAML does not allow a tab here. Use spaces."
+    if "\xa0".encode() in source:
+        line = source.count(b"\n", 0, source.index("\xa0".encode())) + 1
+        return line, "this is not valid YAML, and has a no-break space, as text pasted from a page may. Retype it."
     context = (
         f" ({error.context} from line {error.context_mark.line + 1})" if error.context and error.context_mark else ""
     )
@@ -140,7 +143,8 @@ class _Builder:
             if first := own.get(key.content):
                 raise self._error(key.line, f"the key {key.content!r} is already on line {first.line}. Keep one.")
             own[str(key.content)] = replace(value, line=key.line)
-        if merge := own.pop("<<", None):
+        if any(key.content == "<<" and isinstance(key.content, Unquoted) for key in items[::2]):
+            merge = own.pop("<<")
             for base in merge.content if isinstance(merge.content, list) else [merge]:
                 if not isinstance(base.content, dict):
                     raise self._error(merge.line, "`<<` merges keys and values. Give it an alias of those.")
