@@ -39,7 +39,7 @@ def _apply(patch: str, library: Any) -> None:
 
 
 def environment() -> dict[str, str]:
-    """Backstops for programs that no hook or shim reaches. Call it once the task's routes are set."""
+    """Backstops for programs that no hook or shim reaches."""
     from .children import backstops
 
     return backstops()

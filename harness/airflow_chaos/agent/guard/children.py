@@ -17,14 +17,10 @@ _SHELL_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def backstops() -> dict[str, str]:
-    routes = policy.current()
-    direct = [policy.address(policy.LOOPBACK, port) for port in sorted({*routes.targets, *routes.stack})]
-    direct += [pattern.host.lstrip("*") for pattern in routes.allow]
     return {
-        "PGOPTIONS": f"{os.environ.get('PGOPTIONS', '').replace(libpq.POISON, '')} {libpq.POISON}".strip(),
+        "PGOPTIONS": libpq.POISON,
         "PGHOSTADDR": policy.LOOPBACK,
         **dict.fromkeys(PROXY_VARIABLES, _DEAD_PROXY),
-        **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(direct)),
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_GCE_CHECK": "true",
         "DOCKER_HOST": "unix:///dev/null/refused-by-airflow-chaos/docker.sock",
@@ -47,6 +43,7 @@ def hide_dead_proxy(request: Any) -> None:
 def guard_subprocesses(subprocess: Any) -> None:
     def start(original: Callable[..., None], popen: Any, args: Any, *rest: Any, **options: Any) -> None:
         family.root()
+        _exempt_from_dead_proxy()
         shims = next((folder for folder in os.get_exec_path() if os.path.exists(f"{folder}/{SHIMS_MARK}")), None)
         if options.get("env") is not None:
             options["env"] = _guarded(options["env"], shims)
@@ -59,9 +56,17 @@ def guard_subprocesses(subprocess: Any) -> None:
     wrap(subprocess.Popen, "__init__", start)
 
 
+def _exempt_from_dead_proxy() -> None:
+    if os.environ.get("http_proxy") == _DEAD_PROXY:
+        routes = policy.current()
+        direct = [policy.address(policy.LOOPBACK, port) for port in sorted({*routes.targets, *routes.stack})]
+        direct += [pattern.host.lstrip("*") for pattern in routes.allow]
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(direct)
+
+
 def _guarded(chosen: Mapping[str, str], shims: str | None) -> dict[str, str]:
     """An environment made from scratch, as by `BashOperator(env=...)`, would otherwise leave the guard behind."""
-    carried = {"HOME", *backstops()}
+    carried = {"HOME", "no_proxy", "NO_PROXY", *backstops()}
     kept = {name: value for name, value in os.environ.items() if name in carried or name.startswith("AIRFLOW_CHAOS_")}
     env = {**kept, **chosen}
     if libpq.POISON in kept.get("PGOPTIONS", "") and libpq.POISON not in env["PGOPTIONS"]:
