@@ -18,7 +18,10 @@ from airflow_chaos.scenario.model import Expect, TaskExpectation, Wait
 
 INSERT = "INSERT INTO orders (order_id, customer, total)\nSELECT order_id, customer, total FROM staged_orders"
 ERROR = "OperationalError: server closed the connection unexpectedly"
-HOSTILE = '<img src=x onerror="window.hit=1"></pre></script>[red]x[/b] \x1b[2J\x00\x9b ]]> ``` | *a* [l](http://x)\n# h'
+HOSTILE = (
+    '<img src=x onerror="window.hit=1"></pre></script>[red]x[/b] \x1b[2J\x00\x9b ]]> '
+    "``` `<img src=y>` | *a* [l](http://x)\n# h"
+)
 
 
 def one_try(number, start, outcome, seconds=0.2, wait=0.0):

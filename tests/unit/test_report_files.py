@@ -59,7 +59,8 @@ def test_reports_import_nothing_that_touches_a_process():
 def test_defects_are_grouped_and_wrong_data_comes_first():
     slow = made.failed("slow", findings=(Finding(code="retry-wait", task="load", message="Too soon."),))
     elsewhere = made.failed("red", run_state="failed", findings=(made.duplicate_rows(subject="items"),))
-    defects = Digest(made.run_of(slow, elsewhere, made.failed("a"), made.failed("b"))).defects("fail")
+    mapped = made.failed("b", findings=(made.duplicate_rows(task="load[2]"),))
+    defects = Digest(made.run_of(slow, elsewhere, made.failed("a"), mapped)).defects("fail")
     assert [[scenario.name for scenario in defect.scenarios] for defect in defects] == [["a", "b"], ["red"], ["slow"]]
 
 
@@ -113,8 +114,7 @@ def test_a_timeline_of_one_instant_can_be_drawn():
 
 def test_only_a_run_that_the_harness_cleared_has_a_recovery():
     assert chart(made.recovered(), 40).recovery.width > 0
-    settled = made.passed().timeline.model_copy(update={"settled": 301.5})
-    assert chart(made.passed(timeline=settled), 40).recovery is None
+    assert chart(made.passed(), 40).recovery is None
 
 
 def test_a_large_dag_keeps_the_row_that_matters_and_counts_the_rest():
@@ -127,4 +127,6 @@ def test_an_unmet_expectation_is_marked_beside_what_happened():
     scenario = made.failed(findings=(Finding(code="expectation", task="load", message="No."),))
     run, load = expected_and_observed(scenario)
     assert (run.unmet, load.unmet) == (False, True)
+    red = made.failed(findings=(Finding(code="expectation", task="load", subject="run", message="No."),))
+    assert [line.unmet for line in expected_and_observed(red)] == [True, False]
     assert (load.expected, load.observed) == ("2 tries, waits 5m", "success, 2 tries, waits 5m")

@@ -35,8 +35,7 @@ def differences(finding: Finding, samples: int) -> Differences | None:
         rows.append(SampleRow("this run", sample.row, differing))
         if sample.clean_row is not None:
             rows.append(SampleRow("clean run", sample.clean_row, differing))
-    if finding.code != "expectation":  # which compares with the scenario's numbers, not with a clean run
-        captions.append(_table_caption(table, "It" if captions else table.table))
+    captions.append(_table_caption(table, "It" if captions else table.table))
     return Differences(" ".join(captions), table.columns, rows)
 
 

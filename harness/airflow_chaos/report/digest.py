@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from airflow_chaos.report.wording import counted
-from airflow_chaos.results import CODES, Advice, Finding, Results, ScenarioResult, Verdict
+from airflow_chaos.report.wording import counted, task_of
+from airflow_chaos.results import CODES, Finding, Results, ScenarioResult, Verdict
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "caught", "pass", "skipped")
 _COUNTED_AS = {"fail": "failed", "pass": "passed"}
@@ -26,7 +26,7 @@ _DEEDS = {
     "partial-file": ("left a half-written file", "at"),
     "changed-files": ("left wrong output", "at"),
     "oversized-xcom": ("pushed too large an XCom", ""),
-    "expectation": ("did not do what the scenario expects", ""),
+    "expectation": ("did not meet an expectation", "on"),
 }
 
 
@@ -50,9 +50,11 @@ class Defect:
     def title(self) -> str:
         finding = self.finding
         deed, preposition = _DEEDS.get(finding.code, (f"broke the rule {finding.code}", "on"))
+        if finding.code == "expectation" and finding.subject == "run" and finding.task:
+            deed, preposition = "failed, and the run with it", ""
         subject = f" {preposition} {finding.subject}" if preposition and finding.subject else ""
         green = ", and the run was green" if self.silent else ""
-        return f"{self.scenario.dag}: {finding.task or 'the run'} {deed}{subject}{green}"
+        return f"{self.scenario.dag}: {task_of(finding.task or 'the run')} {deed}{subject}{green}"
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Digest:
         groups: dict[tuple[str | None, ...], dict[int, tuple[Finding, ScenarioResult]]] = defaultdict(dict)
         for scenario in sorted(self.having(verdict), key=lambda scenario: scenario.run_state != "success"):
             for finding in scenario.findings:
-                key = scenario.dag, finding.code, finding.task, finding.subject
+                key = scenario.dag, finding.code, task_of(finding.task or ""), finding.subject
                 groups[key].setdefault(id(scenario), (finding, scenario))
         defects = []
         for group in groups.values():
@@ -133,13 +135,16 @@ class Digest:
         return caveats
 
     @property
-    def advice(self) -> list[tuple[str, Advice]]:
-        """Each piece once, with its DAG."""
-        once: dict[tuple[str, str, str | None], tuple[str, Advice]] = {}
+    def advice(self) -> dict[str, dict[str, list[str]]]:
+        """Code: message: the DAGs that it is about. Each DAG is named once for a code and a task."""
+        once: dict[tuple[str, str, str], str] = {}
         for scenario in self.results.scenarios:
-            for advice in scenario.advice:
-                once.setdefault((scenario.dag, advice.code, advice.task), (scenario.dag, advice))
-        return list(once.values())
+            for piece in scenario.advice:
+                once.setdefault((piece.code, scenario.dag, task_of(piece.task or "")), piece.message)
+        advice: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for (code, dag, _), message in once.items():
+            advice[code].setdefault(message, []).append(dag)
+        return advice
 
     @property
     def ignored_columns(self) -> dict[tuple[str, str], list[str]]:

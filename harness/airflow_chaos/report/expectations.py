@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from airflow_chaos.report.wording import counted, duration, listed
+from airflow_chaos.report.wording import counted, duration, listed, task_of
 from airflow_chaos.results import ScenarioResult, TaskResult
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.model import TableExpectation, TaskExpectation, Wait
+
+_OF_THE_RUN = ("run", "finishes_within")  # subjects of findings
+_ONLY_IF_NAMED = ("scheduled", "queued", "none")
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,21 @@ def expected_and_observed(scenario: ScenarioResult) -> Iterator[Line]:
     expected: str = "any state" if expect.run == "any" else expect.run
     if expect.finishes_within is not None:
         expected += f", within {format_duration(expect.finishes_within)}"
-    settled = scenario.timeline.settled
-    observed = f"{scenario.run_state}, after {duration(scenario.scenario_s if settled is None else settled)}"
-    yield Line("The run", expected, observed, any(not f.task and f.subject not in expect.tables for f in unmet))
+    observed = f"{scenario.run_state}, after {duration(scenario.scenario_s)}"
+    yield Line("The run", expected, observed, any(finding.subject in _OF_THE_RUN for finding in unmet))
     for name, wanted in expect.tasks.items():
         instances = (task for label, task in scenario.tasks.items() if _is_instance(label, name))
         seen = list(dict.fromkeys(_observed(task, wanted) for task in instances))
-        broken = any(_is_instance(finding.task or "", name) for finding in unmet)
+        broken = any(_is_instance(finding.task or "", name) for finding in unmet if finding.subject not in _OF_THE_RUN)
         yield Line(name, _expected(wanted), listed(seen, 3) or "did not run", broken)
     for name, table in expect.tables.items():
-        messages = [finding.message for finding in unmet if finding.subject == name]
-        fine = "as expected" if scenario.verdict in ("pass", "caught", "fail") else "not judged"
+        messages = [finding.message for finding in unmet if finding.subject == name and not finding.task]
+        fine = "no finding" if scenario.reasons else "as expected"  # a scenario in doubt may not have been judged
         yield Line(name, _expected_table(table), " ".join(messages) or fine, bool(messages))
 
 
 def _is_instance(label: str, name: str) -> bool:
-    return label == name or label.startswith(f"{name}[")
+    return name in (label, task_of(label))
 
 
 def _expected(wanted: TaskExpectation) -> str:
@@ -50,7 +52,7 @@ def _observed(task: TaskResult, wanted: TaskExpectation) -> str:
     waits = [duration(wait) for wait in task.waits_s] if task.waits_s or wanted.waits is not None else None
     states = None
     if wanted.states is not None:
-        states = tuple(state for state in task.states if state not in ("scheduled", "queued") or state in wanted.states)
+        states = tuple(state for state in task.states if state not in _ONLY_IF_NAMED or state in wanted.states)
     callbacks = [(str(kind), task.callbacks.get(kind, 0)) for kind in wanted.callbacks]
     return _describe(task.state, task.tries, waits, states, callbacks)
 

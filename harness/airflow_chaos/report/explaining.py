@@ -12,6 +12,7 @@ from airflow_chaos.results import Finding, ScenarioResult, Verdict
 
 MOST_LISTED = 30  # of each kind; report.html has the rest
 _SAMPLES = 3
+_ADVICE_OF_A_KIND = 3
 _WIDEST_CELL = 40
 _LONGEST_STATEMENT = 600
 
@@ -59,7 +60,7 @@ def explain_limits(digest: Digest) -> Iterator[list[Block]]:
             f"{listed([scenario.name for scenario in scenarios], 5)}: {' '.join(reasons)}"
             for reasons, scenarios in digest.by_reason("skipped").items()
         ],
-        "Advice": [f"{dag}: {advice.message}" for dag, advice in digest.advice],
+        "Advice": list(_advice_lines(digest)),
         "Columns ignored": [f"{column}: {why}" for column, why in digest.ignored_columns],
         digest.cuts: [f"{dag}: {cuts.tried:,} of {cuts.found:,}" for dag, cuts in digest.results.cuts.items()],
     }
@@ -70,9 +71,19 @@ def explain_limits(digest: Digest) -> Iterator[list[Block]]:
             yield [Heading(title), *map(Prose, lines)]
 
 
+def _advice_lines(digest: Digest) -> Iterator[str]:
+    for messages in digest.advice.values():
+        lines = [f"{listed(dags, 3)}: {message}" for message, dags in messages.items()]
+        if len(lines) > _ADVICE_OF_A_KIND:
+            lines[_ADVICE_OF_A_KIND - 1 :] = [
+                f"And {len(lines) - _ADVICE_OF_A_KIND + 1:,} more like it, in report.html"
+            ]
+        yield from lines
+
+
 def explain_finding(finding: Finding) -> Iterator[Block]:
     yield Prose(finding.message)
-    if rows := differences(finding, _SAMPLES):
+    if (rows := differences(finding, _SAMPLES)) and rows.rows:
         yield rows
     if finding.statement:
         yield Code(head(finding.statement, _LONGEST_STATEMENT), "Statement")
@@ -141,11 +152,9 @@ def plain_text(block: Block, width: int | None = None) -> str:
             lines = printable(block.text).strip("\n").split("\n")
             lines = [f"{block.label}: {lines[0]}"] if len(lines) == 1 else [f"{block.label}:", *_indented(lines)]
         case Differences():
-            lines = [one_line(block.caption)] if block.caption else []
-            if block.rows:
-                cells = sample_cells(block)
-                widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-                lines += _indented(["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells])
+            cells = sample_cells(block)
+            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+            lines = _indented(["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells])
     return "\n".join(_indented(lines))
 
 

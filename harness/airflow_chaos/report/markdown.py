@@ -7,7 +7,7 @@ from airflow_chaos.report.differences import Differences
 from airflow_chaos.report.digest import Digest
 from airflow_chaos.report.explaining import Block, Code, Heading, Prose, explain_limits, explain_run, sample_cells
 from airflow_chaos.report.trends import changes, trends
-from airflow_chaos.report.wording import listed, printable
+from airflow_chaos.report.wording import listed, printable, quoted_parts
 from airflow_chaos.results import Results
 
 # An underscore inside a word is plain already, and names are easier to read with it left alone.
@@ -19,7 +19,7 @@ def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
     parts = [
         f"## airflow-chaos: {digest.headline}",
         _escape(f"{digest.tally}. Airflow {results.airflow_version}, {results.proxy} proxy."),
-        *(f"> {_escape(notice)}" for notice in (*digest.caveats, *results.notices)),
+        *(f"> {_prose(notice)}" for notice in (*digest.caveats, *results.notices)),
     ]
     if earlier:
         for title, changed in changes(trends([*earlier, results])).items():
@@ -33,7 +33,12 @@ def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
 
 
 def _escape(text: str) -> str:
-    return _SYNTAX.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return _SYNTAX.sub(r"\\\g<0>", re.sub(r"\s+", " ", printable(text)))
+
+
+def _prose(message: str) -> str:
+    parts = quoted_parts(message.strip())
+    return "".join(f"`{printable(part)}`" if quoted else _escape(part) for part, quoted in parts)
 
 
 def _render(block: Block) -> str:
@@ -41,13 +46,10 @@ def _render(block: Block) -> str:
         case Heading():
             return "### " + (f"{block.verdict.capitalize()}: " if block.verdict else "") + _escape(block.text)
         case Prose():
-            return (f"**{block.label}:** " if block.label else "") + _escape(block.text)
+            return (f"**{block.label}:** " if block.label else "") + _prose(block.text)
         case Code():
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
             return f"**{block.label}:**\n\n{fence}\n{printable(block.text)}\n{fence}"
         case Differences():
-            if not block.rows:
-                return _escape(block.caption)
             header, *rows = [[_escape(cell) for cell in line] for line in sample_cells(block)]
-            table = "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
-            return f"{_escape(block.caption)}\n\n{table}"
+            return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])

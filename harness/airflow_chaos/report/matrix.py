@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import get_args
 
 from airflow_chaos.report.digest import worst_first
+from airflow_chaos.report.wording import task_of
 from airflow_chaos.results import ScenarioResult
 from airflow_chaos.scenario.model import Point
 
@@ -29,9 +30,12 @@ def matrix(scenarios: Iterable[ScenarioResult]) -> Matrix:
     rows: dict[str, dict[str, dict[Column, list[ScenarioResult]]]] = defaultdict(lambda: defaultdict(dict))
     columns = set()
     for scenario in worst_first(scenarios):
-        places = {(fault.task, (f"{fault.kind} {fault.target}", fault.point or "")): None for fault in scenario.faults}
+        places = dict.fromkeys(
+            (task_of(fault.task or ""), (f"{fault.kind} {fault.target}", fault.point or ""))
+            for fault in scenario.faults
+        )
         if not places and scenario.run_state and scenario.verdict != "skipped":
-            places = {(None, ("no fault", "")): None}
+            places = {("", ("no fault", "")): None}
         for task, column in places:
             rows[scenario.dag][task or "(whole run)"].setdefault(column, []).append(scenario)
             columns.add(column)

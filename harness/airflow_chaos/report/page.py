@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from airflow_chaos.report import trends, wording
 from airflow_chaos.report.differences import differences
@@ -64,7 +64,7 @@ def environment() -> Environment:
         bytecode_cache=FileSystemBytecodeCache(pattern="airflow-chaos-%s.cache"),
     )
     jinja.filters.update(counted=wording.counted, duration=wording.duration, head=wording.head, tail=wording.tail)
-    jinja.filters["path"] = quote
+    jinja.filters.update(path=quote, prose=_prose)
     jinja.globals.update(
         chart=chart,
         differences=differences,
@@ -72,6 +72,11 @@ def environment() -> Environment:
         verdict_counts=trends.verdict_counts,
     )
     return jinja
+
+
+def _prose(message: str) -> Markup:
+    parts = wording.quoted_parts(wording.printable(message))
+    return Markup().join(Markup("<code>{}</code>").format(part) if quoted else escape(part) for part, quoted in parts)
 
 
 def render_page(results: Results, earlier: Sequence[Results]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from airflow_chaos.report.wording import counted, duration
+from airflow_chaos.report.wording import counted, duration, task_of
 from airflow_chaos.results import FaultResult, ScenarioResult, Span
 
 # Widths before they are scaled to the page. A stretch of d seconds gets log(1 + d), so five minutes get 5.7.
@@ -99,7 +99,6 @@ def chart(scenario: ScenarioResult, most_rows: int) -> Chart:
         if name not in shown:
             folded.setdefault(_final_state(scenario, name), []).append(name)
     settled = timeline.settled
-    recovered = settled is not None and any(span.start > settled for span in spans)
     return Chart(
         ticks=axis.ticks(),
         faults=[_fault_row(fault, axis) for fault in scenario.faults],
@@ -108,7 +107,7 @@ def chart(scenario: ScenarioResult, most_rows: int) -> Chart:
             Bar(*axis.between(start, end), "skip", f"» {duration(end - start)}", title="idle time, skipped")
             for start, end in timeline.skips
         ],
-        recovery=Bar(*axis.between(settled, axis.end), "recovery") if settled is not None and recovered else None,
+        recovery=None if settled is None else Bar(*axis.between(settled, axis.end), "recovery"),
         errors=[error for name in shown for error in _errors(name, timeline.tasks[name])],
         folded=folded,
     )
@@ -122,7 +121,7 @@ def _most_telling(scenario: ScenarioResult, limit: int) -> list[str]:
 
     def dullness(name: str) -> tuple[bool, int, bool]:
         states = tuple(span.state for span in tasks[name])
-        return name not in named, usual[states], name.partition("[")[0] not in named
+        return name not in named, usual[states], task_of(name) not in named
 
     # Of a crowd that cannot be shown whole, a few rows say as much as many.
     kept = set(sorted(tasks, key=dullness)[: limit if len(tasks) <= limit else min(limit, 12)])

@@ -1,12 +1,13 @@
 """Small pieces of text that every report spells the same way."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from airflow_chaos.scenario.durations import format_duration
 
 # What XML forbids, what a terminal obeys, and what reverses the text around it. Tab and newline are left.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_QUOTED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def printable(text: str) -> str:
@@ -16,6 +17,17 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def quoted_parts(message: str) -> Iterator[tuple[str, bool]]:
+    """Each part of a message, and whether it stood between backticks, as names and SQL do."""
+    for index, part in enumerate(_QUOTED.split(message)):
+        yield part, index % 2 == 1
+
+
+def task_of(label: str) -> str:
+    """`load` for `load[2]`."""
+    return label.partition("[")[0]
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -65,7 +65,7 @@ addEventListener("keydown", (event) => {
 
 let openedForPrint = [];
 addEventListener("beforeprint", () => {
-  const wanted = ":is([data-verdict=fail], [data-verdict=inconclusive], [data-verdict=caught], #settings)";
+  const wanted = ":is([data-verdict=fail], [data-verdict=inconclusive], [data-verdict=caught], #settings, #advice details)";
   openedForPrint = [...document.querySelectorAll(`${wanted}:not([open]), ${wanted} .finding details:not([open])`)];
   openedForPrint.forEach((details) => (details.open = true));
 });
