@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.doubts import describe_refusal
-from airflow_chaos.checks.expectations import last_failure
+from airflow_chaos.checks.expectations import why_run_failed
 from airflow_chaos.checks.retry_model import backs_off, retry_budget
 from airflow_chaos.checks.touch import Touches
 from airflow_chaos.checks.wording import count, names
@@ -26,10 +26,9 @@ def advise(digest: Digest) -> tuple[Advice, ...]:
 
 def _red_run(digest: Digest) -> Iterator[Advice]:
     if digest.start.explored and digest.state_of_run(digest.settled) == "failed":
-        failure = last_failure(digest)
-        cause = f": {failure.message}" if failure else ""
-        message = f"This fault turns the run red{cause}. Someone would have to clear it by hand."
-        yield Advice(code="red-run", task=failure.task if failure else None, message=message)
+        culprit, cause = why_run_failed(digest)
+        message = f"This fault turns the run red: {cause}. Someone would have to clear it by hand."
+        yield Advice(code="red-run", task=culprit.label if culprit else None, message=message)
 
 
 def _retries(digest: Digest) -> Iterator[Advice]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.doubts import describe_refusal, spoilers
-from airflow_chaos.checks.wording import sentence
 from airflow_chaos.history import CleanRun, CodeEnded, CodeStarted, History, Refused, Requested, Stalled, Try
 
 
@@ -22,7 +21,10 @@ def summarize_clean(history: History) -> CleanRun:
             contacts[label] = tuple(sorted(targets))
     doubts = spoilers(digest)
     if digest.each(Stalled):
-        doubts.append(sentence("the clean run stopped making progress, so there is nothing to compare with"))
+        doubts.append(
+            "The clean run stopped making progress, so there is nothing to compare with. "
+            "Give its sensors what they wait for, or raise `stuck_after` in chaos.yaml if a task is only slow."
+        )
     if state != "success":
         doubts += {refusal.address: describe_refusal(refusal) for refusal in digest.each(Refused)}.values()
     return CleanRun(

@@ -131,10 +131,16 @@ class Digest(History):
         judged = (instance for instance in self.instances if instance.run.role != "earlier")
         return sorted((attempt for each in judged for attempt in each.attempts.values()), key=lambda a: a.first)
 
-    def instances_at(self, position: int) -> list[Instance]:
-        return [instance for run, task in self._tasks for instance in self.instances_of(run, task, position)]
+    @cached_property
+    def steps(self) -> list[tuple[Step, Instance]]:
+        """Every transition, in order."""
+        steps = ((step, instance) for instance in self.instances for step in instance.steps)
+        return sorted(steps, key=lambda pair: pair[0].position)
 
-    def instances_of(self, run: str, task: str, position: int) -> list[Instance]:
+    def instances_at(self, position: int) -> list[Instance]:
+        return [instance for run, task in self._tasks for instance in self._instances_of(run, task, position)]
+
+    def _instances_of(self, run: str, task: str, position: int) -> list[Instance]:
         """The task's instances before this position. Expanded ones take the place of a mapped task's -1."""
         mapped = self._tasks.get((run, task), {})
         expanded = [

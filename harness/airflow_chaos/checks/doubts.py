@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from airflow_chaos.checks.digest import FAILED, Digest
+from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.poisoned_retry import tolerated_addresses
 from airflow_chaos.checks.retry_wait import retries_of
 from airflow_chaos.checks.touch import Touches
@@ -86,7 +86,7 @@ def failed_clean_run(digest: Digest) -> Iterator[str]:
     task = next((label for label, state in clean.tasks.items() if state == "failed"), None)
     error = clean.errors.get(task or "")
     cause = (f": `{task}` failed" if task else "") + (f" with {quote(error, 240)}" if error else "")
-    if clean.state in FAILED or not clean.doubts:
+    if clean.state == "failed" or not clean.doubts:
         yield (
             f"The DAG does not succeed even with no faults{cause}. So there is nothing to compare with. Give it the "
             "tables, Variables and connections that it needs in chaos.yaml, or set `expect.run` to `failed`."
@@ -123,10 +123,23 @@ def missing_evidence(digest: Digest) -> Iterator[str]:
         yield "The output was never compared with the clean run's. Run the scenario again."
     for table in sorted(digest.start.scenario.expect.tables.keys() - {t.table for t in digest.each(Settled)[0].tables}):
         yield f"`expect` names `{table}`, but its rows were never counted. Run the scenario again."
+    for name, doubt in _doubtful_outputs(digest):
+        yield sentence(f"the comparison of `{name}` proves nothing: {doubt}")
+
+
+def doubtful_clean_run(digest: Digest) -> list[str]:
+    """A doubt that one table or file repeats is about that one alone, and leaves the others fit to judge."""
+    local = {doubt for _, doubt in _doubtful_outputs(digest)}
+    clean = digest.start.clean
+    return [sentence(doubt) for doubt in (clean.doubts if clean else ()) if doubt not in local]
+
+
+def _doubtful_outputs(digest: Digest) -> list[tuple[str, str]]:
+    doubts: list[tuple[str, str | None]] = []
     for compared in digest.each(Compared):
-        doubts = [(table.table, table.doubt) for table in compared.tables]
+        doubts += [(table.table, table.doubt) for table in compared.tables]
         doubts += [(file.path, file.doubt or (file.rows.doubt if file.rows else None)) for file in compared.files]
-        yield from (sentence(f"the comparison of `{name}` proves nothing: {doubt}") for name, doubt in doubts if doubt)
+    return [(name, doubt) for name, doubt in doubts if doubt]
 
 
 def _unverified_waits(digest: Digest) -> Iterator[str]:

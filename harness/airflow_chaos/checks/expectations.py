@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from airflow_chaos.checks.digest import Digest
+from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE
 from airflow_chaos.checks.summary import task_results
 from airflow_chaos.checks.wording import count, listing, names, quote, times, tries, try_of
-from airflow_chaos.history import MAIN, History, Settled, Stalled
+from airflow_chaos.history import MAIN, History, Settled, Stalled, Try
 from airflow_chaos.results import Finding, TaskResult
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.model import TaskExpectation, Wait
@@ -22,15 +23,15 @@ def check_expectations(history: History) -> Iterator[Finding]:
     yield from _tables(digest)
 
 
-def last_failure(digest: Digest) -> Finding | None:
-    """Names the first task of the main run that the faults left failed, and its error."""
+def why_run_failed(digest: Digest) -> tuple[Try | None, str]:
+    """The first task of the main run that the faults left failed, and a clause about it."""
     for instance in digest.instances_at(digest.settled):
         if instance.of.run == MAIN and instance.state_at(digest.settled) == "failed":
             of = instance.steps_before(digest.settled)[-1].event.of
             attempt = digest.attempt(of)
             error = f" with {quote(attempt.error, 240)}" if attempt and attempt.error else ""
-            return _unmet("run", f"{try_of(of)} failed{error}", of.label, of.number or None)
-    return None
+            return of, f"{try_of(of)} failed{error}"
+    return None, "no task failed, so it timed out or was deadlocked"
 
 
 def _unmet(subject: str, message: str, task: str | None = None, try_number: int | None = None) -> Finding:
@@ -44,10 +45,8 @@ def _run(digest: Digest) -> Iterator[Finding]:
     if expect.run == "failed" and end.state == "success":
         yield _unmet("run", "The run was expected to fail, but it succeeded.")
     elif expect.run == "success" and end.state == "failed" and not digest.start.explored:
-        failure = last_failure(digest) or _unmet("run", "no task failed, so it timed out or was deadlocked")
-        yield failure.model_copy(
-            update={"message": f"The run was expected to succeed, but it failed: {failure.message}."}
-        )
+        culprit, cause = why_run_failed(digest)
+        yield about(culprit, "expectation", f"The run was expected to succeed, but it failed: {cause}.", subject="run")
     took = end.t - digest.runs[MAIN].t
     if expect.finishes_within is not None and took > expect.finishes_within:
         limit = format_duration(expect.finishes_within)

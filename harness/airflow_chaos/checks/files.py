@@ -43,7 +43,7 @@ def check_files(history: History) -> Iterator[Finding]:
             grew = file.rows.duplicated > 0 if file.rows else file.bytes > file.clean_bytes
             repair = repairs.APPEND if grew else repairs.REWRITE
             yield _finding(story, file, file.path, f"`{file.path}` {difference}", writers[file.path], repair)
-    victim = story.victim() if lost else None
+    victim = story.victim if lost else None
     for file in lost:
         message = f"{story.opening()} `{file.path}`, which a clean run leaves, is missing."
         yield about(
@@ -92,7 +92,7 @@ def _finding(story: Story, file: FileComparison, subject: str, what: str, writer
         of: Try | None = suspect.of
     else:
         # A subprocess writes files unseen.
-        victim = story.victim()
+        victim = story.victim
         of = victim.of if victim else None
     repair = repairs.OVERLAP if story.overlapped else repair
     return about(of, "changed-files", message, subject=subject, repair=repair, file=file)

@@ -1,15 +1,16 @@
 """`poisoned-retry`: a try that no fault touched does not fail, if the task succeeded in the clean run."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from airflow_chaos.checks import repairs
-from airflow_chaos.checks.digest import FAILED, Attempt, Digest
+from airflow_chaos.checks.digest import FAILED, TRY_FAILED, Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
 from airflow_chaos.checks.touch import reports_failed_run
 from airflow_chaos.checks.wording import quote, sentence, try_of
-from airflow_chaos.history import CleanRun, History, Refused
+from airflow_chaos.history import CleanRun, History, Refused, Try
 from airflow_chaos.results import Finding
 
 
@@ -19,7 +20,7 @@ def check_poisoned_retries(history: History) -> Iterator[Finding]:
     first_of_task: dict[tuple[str, str], Attempt] = {}
     for attempt in _poisoned(story):
         first_of_task.setdefault((digest.runs[attempt.of.run].dag, attempt.of.task), attempt)
-    victim = story.victim() if first_of_task else None
+    victim = story.victim if first_of_task else None
     return (_finding(story, attempt, victim) for attempt in first_of_task.values())
 
 
@@ -27,18 +28,17 @@ def _poisoned(story: Story) -> Iterator[Attempt]:
     digest, clean = story.digest, story.digest.start.clean
     if clean is None:
         return
-    refusals = [(refusal.of, refusal.address) for refusal in digest.each(Refused)]
     tolerated = tolerated_addresses(digest)
-    refused = {of for of, address in refusals if address not in tolerated}
+    refused = {refusal.of for refusal in digest.each(Refused) if refusal.address not in tolerated}
+    excused = refused | _tries_after_failures(digest)
     for attempt in digest.attempts:
         if (
             attempt.failed
             and clean.tasks.get(digest.clean_label(attempt.of)) == "success"
-            and attempt.of not in refused
             and "restarting" not in attempt.states
             and not story.touches.on(attempt)
             and not _fails_anyway(story, clean, attempt)
-            and not _follows_failure(digest, attempt)
+            and attempt.of not in excused
             and not reports_failed_run(digest, attempt)
         ):
             yield attempt
@@ -68,16 +68,17 @@ def _fails_anyway(story: Story, clean: CleanRun, attempt: Attempt) -> bool:
     return not final and not any("success" in each.states or story.touches.on(each) for each in earlier)
 
 
-def _follows_failure(digest: Digest, attempt: Attempt) -> bool:
-    """Its trigger rule ran it after a failed task, which the clean run never asked of it."""
-    spec = digest.instance(attempt.of).spec
-    if spec is None or spec.trigger_rule == "all_success":
-        return False
-    return any(
-        upstream.state_at(attempt.last) in FAILED
-        for task in spec.upstream
-        for upstream in digest.instances_of(attempt.of.run, task, attempt.last)
-    )
+def _tries_after_failures(digest: Digest) -> set[Try]:
+    """Tries that their trigger rule ran after a failed task, which the clean run never asked of them."""
+    failed: Counter[tuple[str, str]] = Counter()
+    found = set()
+    for step, instance in digest.steps:
+        of = step.event.of
+        upstream = instance.spec.upstream if instance.spec and instance.spec.trigger_rule != "all_success" else ()
+        if step.state in TRY_FAILED and any(failed[of.run, task] for task in upstream):
+            found.add(of)
+        failed[of.run, of.task] += (step.state in FAILED) - (step.previous in FAILED)
+    return found
 
 
 def _finding(story: Story, attempt: Attempt, victim: Attempt | None) -> Finding:

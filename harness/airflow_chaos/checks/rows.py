@@ -11,7 +11,7 @@ from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story, Suspect
 from airflow_chaos.checks.wording import count, quote, sentence
 from airflow_chaos.evidence import TableComparison
-from airflow_chaos.history import Compared, History, Try
+from airflow_chaos.history import Committed, Compared, History, Try
 from airflow_chaos.results import Finding
 
 _NAME = r'(?:"[^"]+"|[\w$]+)'
@@ -25,11 +25,14 @@ _INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?
 
 @dataclass(frozen=True)
 class _Write:
-    of: Try
+    commit: Committed
     schema: str | None
     verb: str
     statement: str
-    commits: int
+
+    @property
+    def of(self) -> Try:
+        return self.commit.of
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,12 @@ def differences(table: TableComparison) -> dict[str, str]:
     if table.changed:
         found["changed-rows"] = f"holds other values than a clean run's in {count(table.changed, 'row')}"
         found["changed-rows"] += _example(table)
-    if table.shape:
-        code = next(iter(found), "changed-rows")
+    code = next(iter(found), "changed-rows")
+    if table.shape == "absent":
+        found[code] = f"does not exist, where a clean run leaves it with {count(table.clean_rows, 'row')}"
+    elif table.shape == "new":
+        found[code] = f"holds {count(table.rows, 'row')}, where a clean run leaves no such table"
+    elif table.shape:
         found[code] = f"{found.get(code, 'is not as a clean run leaves it')} ({table.shape.rstrip('.')})"
     return found
 
@@ -102,7 +109,7 @@ def _writes_by_table(digest: Digest) -> dict[str, list[_Write]]:
                 for verb, target in _WRITE.findall(statement):
                     *qualifiers, name = target.replace('"', "").lower().split(".")
                     schema = qualifiers[-1] if qualifiers else None
-                    writes[name].append(_Write(commit.of, schema, verb.split()[0].lower(), statement, commit.count))
+                    writes[name].append(_Write(commit, schema, verb.split()[0].lower(), statement))
     return writes
 
 
@@ -113,14 +120,20 @@ def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:
         return _blame_hidden_write(story)
     own = [write for write in writes if write.of == suspect.of]
     write = max(own, key=lambda each: (_increments(each), each.verb in ("insert", "copy"), each.verb != "create"))
-    commits = sum(each.commits for each in own if each.verb == write.verb)
+    alike = [each for each in writes if each.verb == write.verb]
+    commits = _count_commits(alike, suspect.of)
+    batched = commits > 1 or (suspect.again is not None and _count_commits(alike, suspect.again.of) > 1)
     deed = f"committed {quote(write.statement)}" + (f" in {commits:,} batches" if commits > 1 else "")
-    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, _repair(suspect, write, commits))
+    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, _repair(suspect, write, batched))
+
+
+def _count_commits(writes: list[_Write], of: Try) -> int:
+    return sum({id(write.commit): write.commit.count for write in writes if write.of == of}.values())
 
 
 def _blame_hidden_write(story: Story) -> _Blame:
     """No statement names the table: a function, a trigger or a view wrote it."""
-    suspect = story.suspect(attempt.of for attempt in story.digest.attempts if attempt.commits)
+    suspect = story.committer
     if suspect is None:
         return _Blame()
     statement = _last_statement(suspect.attempt)
@@ -130,7 +143,7 @@ def _blame_hidden_write(story: Story) -> _Blame:
 
 def _blame_loss(story: Story, writes: list[_Write]) -> _Blame:
     suspect = story.suspect(write.of for write in writes)
-    victim = story.victim()
+    victim = story.victim
     if suspect and suspect.touched:
         attempts = story.digest.instance(suspect.of).attempts.values()
         victim = max(attempts, key=lambda attempt: (story.swallowed(attempt), bool(story.touches.on(attempt))))
@@ -158,7 +171,7 @@ def _increments(write: _Write) -> bool:
     return bool(_INCREMENT.search(write.statement))
 
 
-def _repair(suspect: Suspect, write: _Write, commits: int) -> str:
+def _repair(suspect: Suspect, write: _Write, batched: bool) -> str:
     if not suspect.disturbed:
         return repairs.INHERITED
     if _increments(write):
@@ -167,6 +180,6 @@ def _repair(suspect: Suspect, write: _Write, commits: int) -> str:
         return repairs.OVERLAP
     if write.verb not in ("insert", "copy"):
         return repairs.REPEATED_WRITE
-    if commits > 1:
+    if batched:
         return repairs.BATCHES
     return repairs.PLAIN_COPY if write.verb == "copy" else repairs.PLAIN_INSERT

@@ -100,7 +100,7 @@ def _repeat(story: Story, route: _Route, made: list[Requested], clean: int, repe
 
 def _loss(story: Story, route: _Route, made: int, clean: list[Requested]) -> Finding:
     message, sender = _summary(story, route, made, len(clean)), clean[-1]
-    victim = story.victim()
+    victim = story.victim
     return about(
         victim.of if victim else sender.of,
         "missing-side-effect",

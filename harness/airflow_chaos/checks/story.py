@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.touch import Touches
@@ -46,6 +47,12 @@ class Story:
             suspects.append(Suspect(attempts[0], again, any(map(self.touches.on, attempts))))
         return max(suspects, key=lambda suspect: (suspect.again is not None, suspect.touched), default=None)
 
+    @cached_property
+    def committer(self) -> Suspect | None:
+        """The likeliest author of a write whose statement does not name its table."""
+        return self.suspect(attempt.of for attempt in self.digest.attempts if attempt.commits)
+
+    @cached_property
     def victim(self) -> Attempt | None:
         """The try most likely to have lost work: one that hid its fault, else the first that a fault touched."""
         touched = [attempt for attempt in self.digest.attempts if self.touches.on(attempt)]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from airflow_chaos.checks.digest import FAILED, Attempt, Digest
+from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.history import FaultHealed, FaultLanded, FaultTouched, RunState, Try
 from airflow_chaos.scenario.model import Fault
 
@@ -46,6 +46,6 @@ def reports_failed_run(digest: Digest, attempt: Attempt) -> bool:
     """Whether this try waited for a run that it had triggered, and that run failed."""
     spec = digest.instance(attempt.of).spec
     return bool(spec and "TriggerDagRun" in spec.operator) and any(
-        position < attempt.last and change.state in FAILED and digest.runs[change.run].role == "triggered"
+        position < attempt.last and change.state == "failed" and digest.runs[change.run].role == "triggered"
         for position, change in digest.placed(RunState)
     )

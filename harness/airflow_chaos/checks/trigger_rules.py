@@ -68,8 +68,7 @@ def check_trigger_rules(history: History) -> Iterator[Finding]:
 def _replay(digest: Digest) -> Iterator[Finding]:
     states = _States()
     failed_setups = set()
-    steps = [(step, instance) for instance in digest.instances for step in instance.steps]
-    for step, instance in sorted(steps, key=lambda pair: pair[0].position):
+    for step, instance in digest.steps:
         of, spec, dag = step.event.of, instance.spec, digest.dag(instance.of.run)
         states.move(of, step.state)
         if not spec or not dag:

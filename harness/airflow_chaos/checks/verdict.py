@@ -18,7 +18,7 @@ from airflow_chaos.checks.stuck import check_progress
 from airflow_chaos.checks.transitions import check_transitions
 from airflow_chaos.checks.trigger_rules import check_trigger_rules
 from airflow_chaos.checks.try_count import check_try_counts
-from airflow_chaos.checks.wording import names, sentence
+from airflow_chaos.checks.wording import names
 from airflow_chaos.checks.xcom import check_xcom
 from airflow_chaos.history import History, Settled
 from airflow_chaos.results import Finding, ScenarioResult, Verdict
@@ -71,9 +71,8 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
 
 def _examine(digest: Digest, extra_checks: Sequence[Check]) -> tuple[list[Finding], list[str]]:
     """The definite findings, and the reasons why there may be more."""
-    clean = digest.start.clean
     failed_clean = list(doubts.failed_clean_run(digest))
-    unfit_reference = [*failed_clean, *map(sentence, clean.doubts if clean else ())]
+    unfit_reference = [*failed_clean, *doubts.doubtful_clean_run(digest)]
     # `expect` describes a run in which every fault struck and nothing else went wrong.
     not_as_written = [*failed_clean, *doubts.refusals(digest), *doubts.idle_faults(digest)]
     reasons = [*unfit_reference, *not_as_written, *doubts.missing_evidence(digest)]
