@@ -137,12 +137,15 @@ def test_a_file_that_differs(status):
 
 def test_extra_files_are_one_defect_of_their_folder():
     files = [FileComparison(path=f"out/{name}", status="extra") for name in ("f3a9", "77b0")]
+    files[0] = files[0].model_copy(update={"rows": table(duplicated=100)})
     (finding,) = killed_writer("out/f3a9", "out/77b0").judge(files=files).findings
+    assert "200 rows where a clean run leaves 100" in finding.message
     assert (finding.task, finding.subject, finding.repair) == ("load", "out/", repairs.UNSTABLE_NAME)
 
 
-def test_a_file_that_differs_between_clean_runs_is_no_finding():
-    file = FileComparison(path="out/a", status="changed", doubt="two clean runs differ")
+@pytest.mark.parametrize("status", ["changed", "extra", "missing"])
+def test_a_file_that_differs_between_clean_runs_is_no_finding(status):
+    file = FileComparison(path="out/a", status=status, doubt="two clean runs differ")
     assert killed_writer("out/a").judge(files=[file]).verdict == "inconclusive"
 
 

@@ -34,7 +34,7 @@ def check_files(history: History) -> Iterator[Finding]:
     story, writers = Story(digest), _writers(digest)
     extras: dict[str, list[FileComparison]] = defaultdict(list)
     lost = []
-    for file in (file for compared in digest.each(Compared) for file in compared.files):
+    for file in _definite([file for compared in digest.each(Compared) for file in compared.files]):
         if file.status == "extra":
             extras[posixpath.dirname(file.path)].append(file)
         elif file.status == "missing":
@@ -60,9 +60,22 @@ def check_files(history: History) -> Iterator[Finding]:
         in_folder[posixpath.dirname(path)] += tries
     for folder, files in extras.items():
         what = f"it left {count(len(files), 'file')} that a clean run does not: {names(file.path for file in files)}"
+        if rows := next((found for file in files if file.rows and (found := differences(file.rows))), None):
+            what += f". In all, that output {listing(rows.values())}"
         authors = {of.instance for file in files for of in writers[file.path]}
         suspects = [of for of in in_folder[folder] if not authors or of.instance in authors]
         yield _finding(story, files[0], f"{folder or '.'}/", what, suspects, repairs.UNSTABLE_NAME)
+
+
+def _definite(files: list[FileComparison]) -> list[FileComparison]:
+    """Where clean runs differ, so may the number of files. Only one of a group of like files carries the doubt."""
+    uncounted = ("extra", "missing")
+    doubtful = {
+        posixpath.dirname(file.path)
+        for file in files
+        if file.doubt and file.status in uncounted and not (file.rows and differences(file.rows))
+    }
+    return [file for file in files if file.status not in uncounted or posixpath.dirname(file.path) not in doubtful]
 
 
 def _difference(file: FileComparison) -> str | None:
