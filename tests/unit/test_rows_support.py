@@ -82,3 +82,8 @@ def outcome(comparisons):
     fields = ("duplicated", "missing", "changed", "shape", "doubt")
     found = {name: {f: getattr(table, f) for f in fields if getattr(table, f)} for name, table in comparisons.items()}
     return {name: differences for name, differences in found.items() if differences}
+
+
+def check(warehouse, setup, clean, faulted, **options):
+    assert warehouse.learn(setup, clean, **options).doubts == ()
+    return outcome(warehouse.compare(faulted))

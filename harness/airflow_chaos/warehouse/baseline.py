@@ -1,7 +1,6 @@
 """What a clean run leaves in the tables, and how a later run is to be compared with it."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 
 import psycopg
 
@@ -18,9 +17,10 @@ from airflow_chaos.warehouse.catalog import (
     explain_failure,
     fetch_row,
 )
-from airflow_chaos.warehouse.masks import Mask, Plan, Side
-from airflow_chaos.warehouse.naming import did_you_mean, learn_patterns
+from airflow_chaos.warehouse.masks import Plan, Side
+from airflow_chaos.warehouse.naming import learn_patterns
 from airflow_chaos.warehouse.references import learn_references
+from airflow_chaos.warehouse.rules import find_misspelt, plan_by_rules
 from airflow_chaos.warehouse.snapshot import RunFacts, Snapshot
 from airflow_chaos.warehouse.volatile_columns import CleanRuns
 
@@ -55,9 +55,11 @@ def learn(dsn_of: DsnOf, seed: Snapshot, first: Snapshot, second: Snapshot, rule
             with connect(dsn_of(name)) as connection:
                 databases[name] = learn_database(connection, seeded, one, other, runs, rules)
         except psycopg.Error as error:
-            unread[name] = explain_failure(name, error)
+            unread[name] = explain_failure(f"Database {name}", error)
+    tables = [table for database in second.databases.values() for table in database.tables.values()]
+    doubts = [doubt for expected in databases.values() for doubt in expected.doubts]
     return Baseline(
-        doubts=(*unread.values(), *(doubt for expected in databases.values() for doubt in expected.doubts)),
+        doubts=(*unread.values(), *find_misspelt(tables, rules), *doubts),
         default_database=second.default_database,
         databases=databases,
         runs=runs,
@@ -76,7 +78,7 @@ def learn_database(
 ) -> Expected:
     twins, alone = learn_patterns(first.tables, second.tables)
     first = rename_tables(first, {twin: label for label, (twin, _) in twins.items()})
-    plans = {label: plan_by_rules(label, table, rules) for label, table in second.tables.items()}
+    plans = {label: plan_by_rules(table, rules) for label, table in second.tables.items()}
     clean = CleanRuns(
         Side(connection, seed, runs), Side(connection, first, runs), Side(connection, second, runs), plans
     )
@@ -96,7 +98,7 @@ def learn_database(
     doubts = [
         f"Only one of two clean runs left {label}. Make the DAG's output repeatable, or ignore it in chaos.yaml."
         for label in alone
-        if not plan_by_rules(label, (first.tables | second.tables)[label], rules).skipped
+        if not plan_by_rules((first.tables | second.tables)[label], rules).skipped
     ]
     return Expected(
         clean=second,
@@ -132,30 +134,3 @@ def _needs_study(clean: CleanRuns, label: str) -> bool:
 
 def is_same(one: Table, other: Table) -> bool:
     return (one.names, one.rows, one.digest) == (other.names, other.rows, other.digest)
-
-
-def plan_by_rules(label: str, table: Table, rules: Mapping[str, TableRule]) -> Plan:
-    spellings = [".".join(table.path[start:]) for start in range(len(table.path))]
-    ignored: list[str] = []
-    exact: list[str] = []
-    doubts = []
-    skipped = append_only = False
-    for key, rule in rules.items():
-        if not any(key == spelling or fnmatchcase(spelling, key) for spelling in spellings):
-            continue
-        skipped |= rule.ignore is True
-        append_only |= rule.append_only
-        for wanted, found in ((() if rule.ignore is True else rule.ignore, ignored), (rule.compare, exact)):
-            found += [name for name in wanted if name in table.names]
-            # A glob is meant for whichever of its tables have the column.
-            for name in [name for name in wanted if name not in table.names and key in spellings]:
-                hint = did_you_mean(name, table.names)
-                doubts.append(f"The rule for {key} in chaos.yaml names the column {name}, which {label} lacks.{hint}")
-    return Plan(
-        masks={name: (Mask(kind="rule"),) for name in ignored if name not in exact},
-        exact=tuple(exact),
-        skipped=skipped,
-        append_only=append_only,
-        doubts=tuple(doubts),
-        digest=table.digest,
-    )

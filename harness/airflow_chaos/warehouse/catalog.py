@@ -38,7 +38,7 @@ SELECT
         FROM pg_index WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL),
     'foreign', (SELECT coalesce(json_agg(json_build_array(conkey, confrelid, confkey)), '[]')
         FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f')
-    ) ORDER BY n.nspname, c.relname), '[]')
+    ) ORDER BY c.oid), '[]')
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'm') AND NOT c.relispartition
     AND n.nspname <> 'information_schema' AND NOT starts_with(n.nspname, 'pg_')),
@@ -77,7 +77,7 @@ class Table(Frozen):
     source: str = ""  # SQL for FROM
     file: Path | None = None  # in a snapshot: the rows, in COPY's text format
     rows: int = 0
-    digest: str = ""
+    digest: str = "0"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,7 +99,7 @@ class Counter(Frozen):
 
 
 class Database(Frozen):
-    tables: dict[str, Table] = {}  # by the name that reports show
+    tables: dict[str, Table] = {}  # by the name that reports show, oldest first
     sequences: dict[str, Counter] = {}
 
 
@@ -117,13 +117,13 @@ def quote_name(*parts: str) -> str:
     return sql.Identifier(*parts).as_string()
 
 
-def explain_failure(database: str, error: psycopg.Error) -> str:
+def explain_failure(subject: str, error: psycopg.Error) -> str:
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return (
-            f"The tables of database {database} could not be read: one stayed locked for {LOCK_TIMEOUT_S:g} s. "
+            f"{subject} could not be read: a table stayed locked for {LOCK_TIMEOUT_S:g} s. "
             "Look for a task that leaves a transaction open."
         )
-    return f"The tables of database {database} could not be read: {str(error).strip().splitlines()[0]}"
+    return f"{subject} could not be read: {str(error).strip().splitlines()[0]}"
 
 
 def longest_first(aliases: Mapping[str, str]) -> list[tuple[str, str]]:

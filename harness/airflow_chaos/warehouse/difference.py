@@ -44,10 +44,10 @@ class Difference:
             selects.append(f"SELECT {', '.join(selected + counts)} FROM {source}")
         self._table = ""
         self._tally(" UNION ALL ".join(selects))
-        for i, name in enumerate(names):
+        for name in self.differing_columns() if self.surplus and self.deficit else ():
             kind = clean.database.tables[label].column(name).kind
-            if kind in INEXACT and self.surplus and self.deficit and name not in plans[label].exact:
-                self._merge_roundings(f"c{i}", kind)
+            if kind in INEXACT and name not in plans[label].exact:
+                self._merge_roundings(f"c{self.names.index(name)}", kind)
 
     def _tally(self, rows: str) -> None:
         table, columns = temporary_name(), self._columns

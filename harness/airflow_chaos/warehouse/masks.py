@@ -29,18 +29,21 @@ _REASONS = {
     "uuid": "holds random ids",
     "keys": "its keys {keys} differ between two clean runs",
     "varies": "differs between two clean runs",
+    "copied": "copied from {parent}, where a sequence gave its values",
     "reference": "refers to {parent}, so the rows that it points to are compared in its place",
 }
 _temporary_names = (f"pg_temp.chaos_{number}" for number in itertools.count())
 
 
 class Mask(Frozen):
-    kind: Literal["rule", "sequence", "clock", "touched", "try", "try text", "uuid", "keys", "varies", "reference"]
+    kind: Literal[
+        "rule", "sequence", "clock", "touched", "try", "try text", "uuid", "keys", "varies", "copied", "reference"
+    ]
     offset: int = 0  # clock: seconds ahead of UTC
     first: int = 0  # sequence: the first value that a run can draw
     sequence: str | None = None  # sequence: its name, if it is not the column's own
     keys: tuple[str, ...] = ()  # keys: of a JSON object
-    parent: str = ""  # reference
+    parent: str = ""  # copied, reference
     key: str = ""
 
     @property

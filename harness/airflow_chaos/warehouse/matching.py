@@ -108,7 +108,7 @@ def _late_masks(run: Side, difference: Difference, plan: Plan) -> dict[str, tupl
     is_time, is_try = f"@ ~ {quote(clock_pattern(run.runs))}", f"@ ~ {quote(try_pattern(run.runs))}"
     timed = difference.columns_where(run=is_time, clean=is_time)
     tried = difference.columns_where(run=is_try, clean=is_try)
-    is_now = f"@ ~ {quote(clock_pattern(run.runs[-1:], rounded=False) + '|^<load time>$')}"
+    is_now = f"@ ~ {quote(clock_pattern(run.runs[-1:], loosely=False) + '|^<load time>$')}"
     filled = difference.columns_where(run=is_now, clean="@ IS NULL")
     masks = {}
     for name in difference.differing_columns():

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 
 from airflow_chaos.warehouse.volatile_text import UUID
 
+_MOMENT = r"\d{4}-?\d\d-?\d\d[T _-]?\d\d[:_-]?\d\d[:_-]?\d\d(?:\.?\d{3,9})?"
+
 
 def words(name: str) -> list[str]:
     return [word for word in re.split(r"[\W_]+", re.sub(r"([a-z])([A-Z])", r"\1_\2", name).lower()) if word]
@@ -46,12 +48,13 @@ def refers_to(column: str, table: str, key: str) -> bool:
 
 
 def is_staging_table(name: str) -> bool:
-    marks = {"tmp", "temp", "stg", "stage", "staging", "scratch", "swap", "new", "old", "backup", "bak"}
-    return not marks.isdisjoint(word.rstrip("0123456789") for word in words(name))
+    marks = {"tmp", "temp", "stg", "stage", "staging", "scratch", "swap", "backup", "bak"}
+    parts = [word.rstrip("0123456789") for word in words(name)]
+    return not marks.isdisjoint(parts) or parts[-1:] in (["new"], ["old"])
 
 
 def _pieces(name: str) -> list[str]:
-    return re.findall(rf"{UUID}|tmp[a-z0-9_]{{8}}(?![a-z0-9_])|<[^<>]*>|[^\W_]+|.", name, re.DOTALL)
+    return re.findall(rf"{UUID}|{_MOMENT}|tmp[a-z0-9_]{{8}}(?![a-z0-9_])|<[^<>]*>|[^\W_]+|.", name, re.DOTALL)
 
 
 def shared_pattern(one: str, other: str) -> str | None:
@@ -65,6 +68,8 @@ def shared_pattern(one: str, other: str) -> str | None:
             pattern += re.escape(a)
         elif re.fullmatch(UUID, a) and re.fullmatch(UUID, b):
             pattern += UUID
+        elif re.fullmatch(_MOMENT, a) and re.fullmatch(_MOMENT, b):
+            pattern += _MOMENT
         elif a.startswith("tmp") and b.startswith("tmp"):
             pattern += r"tmp\w+"
         elif a.isalnum() and b.isalnum() and (len(a) == len(b) > 3 or re.search(r"\d", a + b)):
@@ -76,9 +81,10 @@ def shared_pattern(one: str, other: str) -> str | None:
 
 def learn_patterns(first: Collection[str], second: Collection[str]) -> tuple[dict[str, tuple[str, str]], list[str]]:
     """For each name that only `second` has: its twin in `first`, and their pattern. Then the names with no twin."""
-    spare = sorted(set(first) - set(second))
+    ours, theirs = dict.fromkeys(first), dict.fromkeys(second)
+    spare = [name for name in ours if name not in theirs]
     twins, alone = {}, []
-    for name in sorted(set(second) - set(first)):
+    for name in [name for name in theirs if name not in ours]:
         options = [(pattern, other) for other in spare if (pattern := shared_pattern(name, other))]
         if options:
             pattern, twin = min(options, key=lambda option: option[0].count("+"))
@@ -92,7 +98,7 @@ def learn_patterns(first: Collection[str], second: Collection[str]) -> tuple[dic
 def group_by_pattern(names: Iterable[str], patterns: Iterable[str]) -> dict[str, list[str]]:
     """Each name goes to the narrowest pattern that it matches."""
     groups: dict[str, list[str]] = {pattern: [] for pattern in sorted(patterns, key=lambda text: text.count("+"))}
-    for name in sorted(names):
+    for name in names:
         if found := next((pattern for pattern in groups if re.fullmatch(pattern, name)), None):
             groups[found].append(name)
     return groups

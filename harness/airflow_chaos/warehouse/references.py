@@ -76,11 +76,16 @@ def _could_refer(runs: CleanRuns, child: Place, parent: Place) -> bool:
 def _surely_refers(runs: CleanRuns, child: Place, parent: Place) -> bool:
     if _is_random(runs, parent):
         return _is_random(runs, child)
-    if not _is_named_after(runs, child, parent):
-        return False
     # It may instead hold the source's own ids, which happen to count from 1 as well.
-    rivals = [(parent[0], name) for name in runs.table(parent[0]).names if (parent[0], name) not in (parent, child)]
-    return not any(_contains(runs, rival, child) for rival in rivals)
+    if child[0] == parent[0] or not _is_named_after(runs, child, parent):
+        return False
+    rivals = [
+        (label, name)
+        for label, table in runs.second.database.tables.items()
+        for name in table.names
+        if label == parent[0] or (is_identifier(name) and refers_to(child[1], table.path[-1], "id"))
+    ]
+    return not any(_contains(runs, rival, child) for rival in rivals if rival != parent)
 
 
 def _loose_sequences(runs: CleanRuns, place: Place, generated: list[Place]) -> list[Mask]:

@@ -1,12 +1,13 @@
 """The tables after a faulted run: against the clean run's, and against `expect.tables`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 import psycopg
 
 from airflow_chaos.evidence import Sample, TableComparison, TableCount
 from airflow_chaos.scenario.model import TableExpectation
-from airflow_chaos.warehouse.baseline import Baseline, Expected, plan_by_rules, rename_tables
+from airflow_chaos.warehouse.baseline import Baseline, Expected, rename_tables
 from airflow_chaos.warehouse.catalog import (
     Connection,
     Database,
@@ -20,8 +21,10 @@ from airflow_chaos.warehouse.catalog import (
 from airflow_chaos.warehouse.difference import SAMPLES, shorten
 from airflow_chaos.warehouse.masks import Side
 from airflow_chaos.warehouse.matching import WHOLE_TABLE, compare_shared, describe
-from airflow_chaos.warehouse.naming import did_you_mean, group_by_pattern, is_staging_table
+from airflow_chaos.warehouse.naming import did_you_mean, is_staging_table
+from airflow_chaos.warehouse.rules import plan_by_rules
 from airflow_chaos.warehouse.snapshot import RunFacts
+from airflow_chaos.warehouse.volatile_text import volatile_pattern
 
 LEFT_BEHIND = "a staging table that only this run left behind"
 
@@ -37,7 +40,7 @@ def compare_tables(dsn_of: DsnOf, baseline: Baseline, facts: RunFacts) -> tuple[
                 names += [other for other in listed if other not in names and other not in baseline.unread]
                 comparisons += _compare(connection, database, baseline.databases.get(name, Expected()), baseline, facts)
         except psycopg.Error as error:
-            comparisons.append(TableComparison(table=f"{name}.*", doubt=explain_failure(name, error)))
+            comparisons.append(TableComparison(table=f"{name}.*", doubt=explain_failure(f"Database {name}", error)))
     return tuple(sorted(comparisons, key=lambda comparison: comparison.table))
 
 
@@ -45,10 +48,7 @@ def _compare(
     connection: Connection, database: Database, expected: Expected, baseline: Baseline, facts: RunFacts
 ) -> list[TableComparison]:
     tables, runs = expected.clean.tables, (*baseline.runs, facts)
-    unknown = [label for label in database.tables if label not in tables or label in expected.patterns]
-    groups = group_by_pattern(unknown, expected.patterns.values())
-    renamed = {groups[pattern].pop(): label for label, pattern in expected.patterns.items() if groups[pattern]}
-    run = Side(connection, rename_tables(database, renamed), runs, facts.aliases)
+    run = Side(connection, _with_clean_names(database, expected, runs), runs, facts.aliases)
     comparisons = compare_shared(run, expected)
     for label in tables.keys() - run.database.tables.keys():
         plan = expected.plans[label]
@@ -58,8 +58,8 @@ def _compare(
         comparisons.append(absent)
     for label in run.database.tables.keys() - tables.keys():
         table = run.database.tables[label]
-        plan, new = plan_by_rules(label, table, baseline.rules), _all_rows(run, label, "new")
-        is_output = any(label in group for group in groups.values())
+        plan, new = plan_by_rules(table, baseline.rules), _all_rows(run, label, "new")
+        is_output = any(re.fullmatch(pattern, label) for pattern in expected.patterns.values())
         by_run = any(placeholder in label for placeholder in facts.aliases.values())
         if plan.skipped or plan.append_only:
             new = describe(label, table.names, plan).model_copy(update={"rows": new.rows})
@@ -68,6 +68,25 @@ def _compare(
         comparisons.append(new)
     gone = [label for label in expected.dropped if label not in run.database.tables]
     return comparisons + [TableComparison(table=label) for label in gone]
+
+
+def _with_clean_names(database: Database, expected: Expected, runs: Sequence[RunFacts]) -> Database:
+    """Where a name holds a random id, a time or a try number, the newest such table stands for the clean run's."""
+    unknown = [label for label in database.tables if label not in expected.clean.tables]
+    renamed = {}
+    for label in reversed(expected.clean.tables):
+        if unknown and label not in database.tables:
+            literal = re.sub(volatile_pattern(runs), "\0", label)
+            alike = [
+                other
+                for other in unknown
+                if re.sub(volatile_pattern(runs), "\0", other) == literal
+                or re.fullmatch(expected.patterns.get(label, ""), other)
+            ]
+            if alike:
+                renamed[alike[-1]] = label
+                unknown.remove(alike[-1])
+    return rename_tables(database, renamed)
 
 
 def _all_rows(side: Side, label: str, shape: str) -> TableComparison:
@@ -97,7 +116,7 @@ def count_tables(
                 connection.execute("SET default_transaction_read_only = on")
                 counts.append(_count(connection, spelling, ".".join(parts), expectation.unique))
         except psycopg.Error as error:
-            counts.append(TableCount(table=spelling, error=explain_failure(database, error)))
+            counts.append(TableCount(table=spelling, error=explain_failure(spelling, error)))
     return tuple(counts)
 
 

@@ -48,7 +48,7 @@ def take_snapshot(dsn_of: DsnOf, default_database: str, folder: Path, facts: Run
                 names += [other for other in listed if other not in names]
                 databases[name] = _store(connection, database, aliases, folder.absolute() / str(number))
         except psycopg.Error as error:
-            unread[name] = explain_failure(name, error)
+            unread[name] = explain_failure(f"Database {name}", error)
     return Snapshot(default_database=default_database, databases=databases, facts=facts, unread=unread)
 
 

@@ -90,7 +90,7 @@ def learn_generated(runs: CleanRuns, label: str) -> None:
     names, side = runs.open_columns(label), runs.second
     raw, source = side.read(label)
     rows = {name: raw[name] for name in names}, source
-    timed = _per_column(side, rows, f"bool_or(@ ~ {quote(clock_pattern(side.runs, rounded=False))})")
+    timed = _per_column(side, rows, f"bool_or(@ ~ {quote(clock_pattern(side.runs, loosely=False))})")
     latest = _per_column(side, rows, "max(left(@, 1000))")
     for name in names:
         first = runs.first_drawn(runs.table(label).column(name).sequence)

@@ -26,22 +26,20 @@ def _seconds(runs: Iterable[RunFacts]) -> list[int]:
     return sorted({second for span in spans for second in span})
 
 
-def clock_pattern(runs: Sequence[RunFacts], offset: int = 0, *, rounded: bool = True) -> str:
+def clock_pattern(runs: Sequence[RunFacts], offset: int = 0, *, loosely: bool = True) -> str:
     """Matches a time within any of the runs, as text `offset` seconds ahead of UTC or as an epoch.
 
-    With `rounded`, also their minutes, hours and days, unless the runs all lie within one.
+    `loosely` also matches the time with no date, and the minute, hour or day, unless the runs all lie within one.
     """
     seconds = _seconds(runs)
     minutes, epochs = defaultdict(list), defaultdict(list)
     for second in seconds:
         minutes[datetime.fromtimestamp(second - second % 60 + offset, UTC)].append(f"{second % 60:02}")
         epochs[second // 100].append(f"{second % 100:02}")
-    options = [
-        minute.strftime(rf"(?:{_DAY}[T _-]?%H[:-]?%M[:-]?|%H:%M:)") + f"{_any_of(ends, 60)}{_FRACTION}{_ZONE}"
-        for minute, ends in minutes.items()
-    ]
-    options += [rf"{start}{_any_of(ends, 100)}(?:\d{{3}}){{0,3}}(?:\.\d+)?(?!\d)" for start, ends in epochs.items()]
-    for form in _ROUNDED if rounded else ():
+    start = rf"(?:{_DAY}[T _-]?%H[:-]?%M[:-]?{'|%H:%M:' if loosely else ''})"
+    options = [f"{minute.strftime(start)}{_any_of(ends, 60)}{_FRACTION}{_ZONE}" for minute, ends in minutes.items()]
+    options += [rf"{head}{_any_of(ends, 100)}(?:\d{{3}}){{0,3}}(?:\.\d+)?(?!\d)" for head, ends in epochs.items()]
+    for form in _ROUNDED if loosely else ():
         spellings = sorted({minute.strftime(form) for minute in minutes})
         options += spellings if len(spellings) > 1 else []
     return "|".join(options)
@@ -70,3 +68,7 @@ def try_pattern(runs: Iterable[RunFacts]) -> str:
     """Matches such as `attempt=2` and `"try_number": 2`. Its group is all but the number."""
     word = r"(?<![A-Za-z])(?:[Tt]ry|[Aa]ttempt)(?:[_ ]?(?:[Nn]umber|num|no))?"
     return rf"""({word}["':=# _-]{{0,4}})(?:{try_numbers(runs)})(?!\d)"""
+
+
+def volatile_pattern(runs: Sequence[RunFacts]) -> str:
+    return f"{clock_pattern(runs)}|{try_pattern(runs)}"

@@ -1,0 +1,77 @@
+"""Times the comparison of one table at each size: python benchmarks/rows.py 1000000 10000000"""
+
+import argparse
+import asyncio
+import resource
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psycopg
+
+from airflow_chaos.stack.postgres import Postgres
+from airflow_chaos.stack.programs import find_postgres
+from airflow_chaos.warehouse.baseline import learn
+from airflow_chaos.warehouse.rows import compare_tables
+from airflow_chaos.warehouse.snapshot import RunFacts, take_snapshot
+
+SETUP = "CREATE TABLE orders (id bigserial, order_id int, customer text, amount numeric, at timestamptz DEFAULT now())"
+LOAD = """TRUNCATE orders RESTART IDENTITY; INSERT INTO orders (order_id, customer, amount)
+    SELECT i, 'customer ' || mod(i, 1000), mod(i, 9973) * 0.01 FROM generate_series(1, {rows}) i"""
+DAMAGE = """UPDATE orders SET amount = amount + 1 WHERE mod(order_id, 100) = 1;
+    INSERT INTO orders (order_id, customer, amount)
+    SELECT order_id, customer, amount FROM orders WHERE mod(order_id, 100) = 0"""
+
+
+def measure(server: Postgres, folder: Path, rows: int) -> dict[str, float]:
+    def run(script: str) -> RunFacts:
+        began = datetime.now(UTC)
+        with psycopg.connect(server.dsn()) as connection:
+            connection.execute(script)
+        return RunFacts(began=began, ended=datetime.now(UTC), aliases={"chaos__3f9a1c07b2de": "<run id>"})
+
+    seconds, load = {}, LOAD.format(rows=rows)
+    run(f"DROP TABLE IF EXISTS orders; {SETUP}")
+    snapshots = [take_snapshot(server.dsn, "postgres", folder / "seed", None)]
+    for name in ("first", "second"):
+        facts, start = run(load), time.perf_counter()
+        snapshots.append(take_snapshot(server.dsn, "postgres", folder / name, facts))
+        seconds["snapshot"] = time.perf_counter() - start
+    start = time.perf_counter()
+    baseline = learn(server.dsn, *snapshots, {})
+    seconds["learn"] = time.perf_counter() - start
+    for name, script, wrong in (("equal", load, 0), ("unequal", f"{load}; {DAMAGE}", rows // 100)):
+        facts, start = run(script), time.perf_counter()
+        (found,) = compare_tables(server.dsn, baseline, facts)
+        seconds[name] = time.perf_counter() - start
+        if (found.duplicated, found.changed, found.missing, found.doubt) != (wrong, wrong, 0, None):
+            sys.exit(f"The {name} comparison of {rows:,} rows is wrong: {found}")
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[1_000_000, 10_000_000], help="multiples of 100")
+    sizes = parser.parse_args().sizes
+    with tempfile.TemporaryDirectory(dir="/tmp") as data, tempfile.TemporaryDirectory() as snapshots:
+        server = Postgres(find_postgres(print), Path(data))
+        server.initialize()
+        asyncio.run(server.start())
+        try:
+            before: dict[str, float] = {}
+            for rows in sizes:
+                seconds = measure(server, Path(snapshots), rows)
+                ratios = {name: f" ({seconds[name] / earlier:.1f}x)" for name, earlier in before.items()}
+                figures = ", ".join(f"{name} {took:.3f} s{ratios.get(name, '')}" for name, took in seconds.items())
+                print(f"{rows:>12,} rows: {figures}", flush=True)
+                before = seconds
+        finally:
+            asyncio.run(server.discard())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"Peak memory of the harness: {peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
