@@ -22,6 +22,7 @@ class TaskSpec(Frozen):
     execution_timeout: float | None = None
     callbacks: dict[str, int] = {}  # "retry", "failure" or "success": how many the task declares
     mapped: bool = False  # by itself, or through a mapped task group
+    depends_on_past: bool = False
     is_setup: bool = False
     is_teardown: bool = False
     pool: str = "default_pool"
@@ -45,6 +46,7 @@ class DagSpec(Frozen):
     dagrun_timeout: float | None = None
     max_active_runs: int = 16
     max_task_retry_delay: float = 86400
+    fail_fast: bool = False  # one task's failure stops the others
     has_failure_callback: bool = False
     triggers: tuple[str, ...] = ()  # ids of the DAGs that it triggers
     serial_reason: str | None = None  # why its runs would disturb each other

@@ -15,3 +15,10 @@ class InputError(ChaosError):
 
 class StackError(ChaosError):
     """A program would not install, start or answer."""
+
+
+class Interrupted(BaseException):
+    """Ctrl-C or SIGTERM. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.exit_code = 128 + signal_number

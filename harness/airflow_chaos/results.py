@@ -6,25 +6,9 @@ from typing import Literal
 from airflow_chaos.evidence import FileComparison, TableComparison
 from airflow_chaos.frozen import Frozen
 from airflow_chaos.scenario.model import Expect
+from airflow_chaos.scenario.vocabulary import CODES as CODES
 
 Verdict = Literal["pass", "fail", "caught", "inconclusive", "skipped"]
-
-CODES = (
-    "duplicate-rows",
-    "missing-rows",
-    "changed-rows",
-    "poisoned-retry",
-    "unexpected-state",
-    "try-count",
-    "retry-wait",
-    "stuck",
-    "callback-count",
-    "repeated-side-effect",
-    "partial-file",
-    "changed-files",
-    "oversized-xcom",
-    "expectation",
-)
 
 
 class Finding(Frozen):

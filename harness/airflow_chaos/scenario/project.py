@@ -77,7 +77,7 @@ def _ignored(written: Any) -> tuple[str, ...] | Literal[True]:
 File = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info))]
 Folder = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info, folder=True))]
 _HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
-Host = Annotated[str, matching(rf"{_HOST}(:\d{{1,5}})?", "a host or host:port")]
+Host = Annotated[str, matching(rf"(\*\.)?{_HOST}(:\d{{1,5}})?", "a host or host:port")]
 HostAndPort = Annotated[str, matching(rf"{_HOST}:\d{{1,5}}", "host:port, such as postgres:5432")]
 Version = Annotated[str, matching(r"v?\d+(\.\w+)*", "a version such as 3.1.8"), written_as("string", "number")]
 ConfigKey = Annotated[str, matching(r"[\w.-]+\.[\w-]+", "section.key, such as core.parallelism")]

@@ -71,6 +71,7 @@ CODES = (
     "stuck",
     "callback-count",
     "repeated-side-effect",
+    "missing-side-effect",
     "partial-file",
     "changed-files",
     "oversized-xcom",

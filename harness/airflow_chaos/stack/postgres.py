@@ -23,6 +23,7 @@ _SETTINGS = (
     "full_page_writes=off",
     "autovacuum=off",
     "jit=off",
+    "restart_after_crash=off",  # a crash that no fault caused must be noticed
     "timezone=UTC",
     "dynamic_shared_memory_type=mmap",  # kept in the data folder, so a killed server leaks none
 )
@@ -50,7 +51,7 @@ class Postgres:
         folder: Path,
         port: int | None = None,
         settings: Sequence[str] = (),
-        on_start: Callable[[Process], None] = lambda process: None,
+        on_start: Callable[[Process], object] = lambda process: None,
     ) -> None:
         self.bin_folder, self.folder, self.port = bin_folder, folder, port
         self.data = folder / "data"

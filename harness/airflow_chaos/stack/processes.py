@@ -49,6 +49,18 @@ class Process:
     def alive(self) -> bool:
         return self._child.poll() is None if self._child else _runs(self._handle)
 
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.poll() if self._child else None
+
+    def cpu_seconds(self) -> float:
+        """Its own and its descendants'."""
+        total = 0.0
+        for member in self._family():
+            with contextlib.suppress(psutil.Error):
+                total += sum(member.cpu_times()[:4])
+        return total
+
     def descendants(self) -> list["Process"]:
         return [Process(self.name, member.pid) for member in self._family()[1:]]
 
@@ -67,8 +79,9 @@ class Process:
         _send(self._killed, signal.SIGKILL)
 
     async def ended(self) -> None:
+        began = time.monotonic()
         while self.alive or any(map(_runs, self._killed)):
-            await asyncio.sleep(0.003)
+            await _pause_since(began)
 
     def log_tail(self) -> str:
         if self.log is None or not self.log.exists():
@@ -104,9 +117,13 @@ def _send(processes: Sequence[psutil.Process], number: int) -> None:
 async def wait_until(is_ready: Callable[[], Awaitable[bool]], what: str, process: Process) -> None:
     began = time.monotonic()
     while not await is_ready():
-        waited = time.monotonic() - began
         if not process.alive:
             raise StackError(f"{process.name} exited before it could {what}.{process.log_tail()}")
-        if waited > START_DEADLINE:
+        if time.monotonic() - began > START_DEADLINE:
             raise StackError(f"{process.name} did not {what} within {START_DEADLINE} s.{process.log_tail()}")
-        await asyncio.sleep(min(0.1, 0.003 + waited / 20))
+        await _pause_since(began)
+
+
+async def _pause_since(began: float) -> None:
+    """Short waits end promptly, and long ones cost little."""
+    await asyncio.sleep(min(0.05, 0.003 + (time.monotonic() - began) / 20))

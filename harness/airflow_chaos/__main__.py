@@ -1,0 +1,3 @@
+from airflow_chaos.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""Imports Airflow once, then forks each of its commands, which saves seconds at every start and restart.
+
+Usage: python -m airflow_chaos_agent.launcher SOCKET
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, NoReturn
+
+_SHARED_IMPORTS = (
+    "airflow.__main__",
+    "airflow.models.dag",
+    "airflow.models.dagrun",
+    "airflow.jobs.scheduler_job_runner",
+    "airflow.sdk.execution_time.supervisor",
+    "airflow.sdk.execution_time.task_runner",
+)
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(path: str) -> None:
+    if sys.platform == "linux":  # orphans stay in this family, so that stopping it leaves none behind
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    listener.listen()
+    gc.disable()  # imports make no garbage worth the time of looking for it
+    importlib.import_module("airflow")
+    preload(_SHARED_IMPORTS)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # no zombies
+    while True:
+        line, _ = listener.accept()
+        # A harness that is interrupted while it asks must not take a warm stack with it.
+        with line, line.makefile("rb") as requests, contextlib.suppress(OSError, ValueError):
+            request = json.loads(requests.readline())
+            pid = os.fork()
+            if pid == 0:
+                for inherited in (listener, requests, line):
+                    inherited.close()
+                _become(request)
+            line.sendall(b"%d\n" % pid)
+
+
+def preload(modules: Any) -> None:
+    for name in modules:
+        with contextlib.suppress(Exception):  # not in this version; a task that needs it reports the error
+            importlib.import_module(name)
+    gc.freeze()  # keeps these pages shared with every fork
+
+
+def _become(request: dict[str, Any]) -> NoReturn:
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ.update(request.get("env", {}))
+    status = 1
+    try:
+        if "preload" in request:
+            preload(request["preload"])
+            importlib.import_module(".warmup", __package__).warm_up()
+        gc.enable()
+        sys.argv = request["argv"]
+        importlib.import_module(request["module"]).main()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,57 @@
+"""Hooks in the scheduler. They change when it looks, never what it decides."""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import channel, execution
+from .patching import wrap
+
+
+class _WakeableTime:
+    """The `time` module, with a sleep that the harness ends as soon as there is work."""
+
+    def __init__(self) -> None:
+        self._line: socket.socket | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(time, name)
+
+    def sleep(self, seconds: float) -> None:
+        try:
+            if self._line is None:
+                self._line = channel.connect()
+                self._line.sendall(b'{"op": "wake_me"}\n')
+            if select.select([self._line], [], [], seconds)[0] and not self._line.recv(4096):
+                raise ConnectionResetError
+        except OSError:  # a warm stack, between two commands
+            self._line = None
+            time.sleep(min(seconds, 0.25))
+
+
+def patch_idle_sleep(runner: Any) -> None:
+    runner.time = _WakeableTime()
+
+
+def patch_retry_dependency(module: Any) -> None:
+    """Before 3.4, Airflow stores no retry deadline, so the one that it computes here is reported."""
+    reported: set[tuple[Any, ...]] = set()
+
+    def report(original: Callable[..., Any], dependency: Any, ti: Any, *args: Any, **kwargs: Any) -> Any:
+        if ti.state == "up_for_retry" and not hasattr(ti, "retry_at"):
+            identity = execution.identity(ti)
+            if tuple(identity.values()) not in reported:
+                policy_wait = getattr(ti, "retry_delay_override", None)
+                wait = (ti.next_retry_datetime() - ti.end_date).total_seconds()
+                with contextlib.suppress(OSError):
+                    since = ti.end_date.timestamp()
+                    channel.ask("retry_planned", wait=wait, since=since, policy_wait=policy_wait, **identity)
+                    reported.add(tuple(identity.values()))
+        return original(dependency, ti, *args, **kwargs)
+
+    wrap(module.NotInRetryPeriodDep, "_get_dep_statuses", report)

@@ -1,0 +1,32 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import os
+import signal
+import sys
+
+from airflow_chaos.errors import ChaosError, Interrupted
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise Interrupted(number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        from airflow_chaos.cli.commands import app
+
+        app()
+    except Interrupted as interruption:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(interruption.exit_code)
+    except ChaosError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+    except Exception as error:
+        if os.environ.get("AIRFLOW_CHAOS_DEBUG"):
+            raise
+        cause = f"{error}" if isinstance(error, OSError) else f"internal error: {error!r}"
+        print(f"airflow-chaos: {cause}. Set AIRFLOW_CHAOS_DEBUG=1 to see where.", file=sys.stderr)
+        sys.exit(3)

@@ -1,0 +1,120 @@
+"""Runs trials on one stack: gives each a turn and a lane, and watches the stack while they run."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_chaos.errors import StackError
+from airflow_chaos.faults.base import disruption_for
+from airflow_chaos.history import History, Started
+from airflow_chaos.runner.reference import Reference
+from airflow_chaos.runner.switchboard import Switchboard
+from airflow_chaos.runner.trial import SharesState, Trial
+from airflow_chaos.runner.turns import Turns
+from airflow_chaos.scenario.model import Scenario
+from airflow_chaos.stack.inspection import Inspection
+from airflow_chaos.stack.native import NativeStack
+
+_WATCH_EVERY = 0.2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    history: History
+    logs: dict[str, Path]  # each run's folder of task logs, by label
+    secrets: tuple[str, ...]
+    serial: bool
+    longest_silence: float
+
+
+class Bench:
+    def __init__(self, stack: NativeStack, inspection: Inspection, jobs: int, real_time: bool) -> None:
+        self.stack, self.inspection, self._real_time = stack, inspection, real_time
+        self.serial_reasons = {dag.id: dag.serial_reason for dag in inspection.dags.values() if dag.serial_reason}
+        self._switchboard = Switchboard(stack)
+        self._turns = Turns(jobs)
+        self._serial_turns = 0  # odd while a serial trial runs
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        async with self._switchboard.listening():
+            watching = asyncio.create_task(self._watch())
+            try:
+                yield
+            finally:
+                watching.cancel()
+
+    async def run(
+        self,
+        scenario: Scenario,
+        conclude: Callable[[Trial], Awaitable[None]],
+        reference: Reference | None = None,
+        *,
+        explored: bool = False,
+        alone: bool = False,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> Outcome:
+        start = Started(
+            scenario=scenario,
+            dags=self.inspection.family(scenario.dag),
+            clean=reference.clean if reference else None,
+            airflow_version=self.stack.programs.airflow_version,
+            real_time=self._real_time,
+            xcom_limit=self.stack.project.xcom_limit,
+            explored=explored,
+        )
+        kinds = [disruption_for(fault, self.stack.project.services) for fault in scenario.faults]
+        alone = alone or scenario.serial or any(kind and kind.breaks_airflow for kind in kinds)
+        while True:
+            serial = scenario.dag in self.serial_reasons
+            async with self._turns.take(serial, alone), self.stack.lane() as lane:
+                on_start()
+                trial = Trial(start, self.stack, self._switchboard, self.inspection, lane, reference, serial)
+                try:
+                    history = await (self._run_serial if serial else self._run_in_lane)(trial, conclude)
+                except SharesState as shared:
+                    self.serial_reasons.setdefault(scenario.dag, str(shared))
+                    continue
+            runs = trial.tracker.runs.values()
+            logs = {run.label: self.stack.layout.task_logs / f"dag_id={run.dag}/run_id={run.run_id}" for run in runs}
+            return Outcome(history, logs, tuple(trial.executions.by_token), serial, trial.pacer.longest_silence)
+
+    async def _run_serial(self, trial: Trial, conclude: Callable[[Trial], Awaitable[None]]) -> History:
+        self._serial_turns += 1
+        self._restore_shared_files()
+        try:
+            return await trial.run(conclude)
+        finally:
+            self._restore_shared_files()
+            self._serial_turns += 1
+
+    async def _run_in_lane(self, trial: Trial, conclude: Callable[[Trial], Awaitable[None]]) -> History:
+        turns = self._serial_turns
+
+        async def conclude_unless_shared(trial: Trial) -> None:
+            # No hook sees every write, but with no serial run about, any change to the home is a lane's doing.
+            undisturbed = turns == self._serial_turns and turns % 2 == 0
+            if undisturbed and self.stack.source.differs_from(self.stack.layout.home):
+                raise SharesState("a task writes in Airflow's home")
+            await conclude(trial)
+
+        return await trial.run(conclude_unless_shared)
+
+    def _restore_shared_files(self) -> None:
+        self.stack.folder.outside.restore()
+        self.stack.source.copy_to(self.stack.layout.home)
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_EVERY)
+            trials = self._switchboard.trials
+            try:
+                if death := self.stack.obituary():
+                    raise death
+                if any(trial.serial and any(trial.tracker.tasks_in(("deferred",))) for trial in trials):
+                    await self.stack.airflow.ensure_part("triggerer")  # most projects never need one
+            except StackError as error:
+                for trial in trials:
+                    trial.spoil(error)

@@ -1,0 +1,65 @@
+"""Looks at what a scenario's runs left in tables, files and buckets."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from airflow_chaos.evidence import FileComparison
+from airflow_chaos.history import Compared
+from airflow_chaos.outputs.files import FileBaseline, FileSnapshot, compare_files, learn_files, snapshot_files
+from airflow_chaos.runner.trial import Trial
+from airflow_chaos.warehouse.baseline import Baseline, learn
+from airflow_chaos.warehouse.rows import compare_tables
+from airflow_chaos.warehouse.snapshot import Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    from airflow_chaos.services.s3_service import S3Service
+
+
+@dataclass(frozen=True)
+class Output:
+    tables: Snapshot
+    files: FileSnapshot | None
+
+
+async def save_output(trial: Trial, folder: Path) -> Output:
+    default, facts, roots = trial.project.warehouse.databases[0], trial.facts(), await _roots(trial)
+    for name in ("tables", "files"):
+        (folder / name).mkdir(parents=True)
+    tables = await asyncio.to_thread(take_snapshot, trial.lane.warehouse.dsn, default, folder / "tables", facts)
+    return Output(tables, await asyncio.to_thread(snapshot_files, roots, folder / "files", facts) if roots else None)
+
+
+async def learn_output(trial: Trial, first: Output, second: Output) -> tuple[Baseline, FileBaseline | None]:
+    """The trial is the second clean run, whose warehouse serves as scratch space."""
+    dsn, rules = trial.lane.warehouse.dsn, trial.project.tables
+    tables = await asyncio.to_thread(learn, dsn, trial.stack.seed_snapshot(), first.tables, second.tables, rules)
+    if first.files is None or second.files is None:
+        return tables, None
+    return tables, await asyncio.to_thread(learn_files, dsn, first.files, second.files, rules)
+
+
+async def compare_output(trial: Trial) -> None:
+    reference, dsn, facts = trial.reference, trial.lane.warehouse.dsn, trial.facts()
+    if reference is None or reference.tables is None:
+        return
+    tables = await asyncio.to_thread(compare_tables, dsn, reference.tables, facts)
+    files: tuple[FileComparison, ...] = ()
+    if reference.files:
+        files = await asyncio.to_thread(compare_files, dsn, reference.files, await _roots(trial), facts)
+    uploads = [upload for store in _stores(trial) for upload in await store.abandoned_uploads()]
+    trial.recorder.record(Compared(tables=tables, files=files, abandoned_uploads=tuple(uploads)))
+
+
+def _stores(trial: Trial) -> "list[S3Service]":
+    services = trial.wiring.services
+    return [cast("S3Service", services[name]) for name, it in trial.project.services.items() if it.kind == "s3"]
+
+
+async def _roots(trial: Trial) -> dict[str, Path]:
+    # A run that is not serial has written nothing outside its lane, and what it would see there is another's.
+    roots = {label: root for label, root in trial.output_roots.items() if not Path(label).is_absolute() or trial.serial}
+    for number, store in enumerate(_stores(trial)):
+        roots |= await store.download(trial.lane.scratch / f"objects-{number}")
+    return roots

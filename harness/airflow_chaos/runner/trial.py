@@ -1,0 +1,231 @@
+"""One scenario's course in one lane: trigger, break, wait, recover."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from airflow_chaos.checks.callbacks import owed_callbacks
+from airflow_chaos.dagspec import Interval
+from airflow_chaos.errors import ChaosError, InputError
+from airflow_chaos.faults.injector import Injector
+from airflow_chaos.history import MAIN, Aborted, Cleared, Finished, History, Settled, Started, Try
+from airflow_chaos.rest.http import HttpError
+from airflow_chaos.runner.executions import Executions
+from airflow_chaos.runner.file_watch import FileWatch
+from airflow_chaos.runner.pacer import Pacer
+from airflow_chaos.runner.recorder import Recorder, wait_for_change
+from airflow_chaos.runner.reference import Reference
+from airflow_chaos.runner.switchboard import RUN_PREFIX, Switchboard
+from airflow_chaos.runner.tracker import Role, Run, Tracker
+from airflow_chaos.runner.wiring import Wiring
+from airflow_chaos.stack.inspection import Inspection
+from airflow_chaos.stack.lane import Lane
+from airflow_chaos.warehouse.rows import count_tables
+from airflow_chaos.warehouse.snapshot import RunFacts
+
+if TYPE_CHECKING:
+    from airflow_chaos.stack.native import NativeStack
+
+_CALLBACK_PATIENCE = 20  # seconds; the DAG processor calls those of a task that died
+
+
+class SharesState(Exception):
+    """The run touched something that lanes share, so it must start again and take its turn."""
+
+
+class Trial:
+    def __init__(
+        self,
+        start: Started,
+        stack: "NativeStack",
+        switchboard: Switchboard,
+        inspection: Inspection,
+        lane: Lane,
+        reference: Reference | None,
+        serial: bool,
+    ) -> None:
+        self.scenario, self.dags, self.real_time = start.scenario, start.dags, start.real_time
+        self.stack, self.switchboard, self.lane, self.reference = stack, switchboard, lane, reference
+        self.project, self.serial = stack.project, serial
+        self._inspection = inspection
+        self.interval = inspection.interval(self.scenario.dag, self.scenario.logical_date)
+        # With Airflow's home to itself, a run works there, so that every way of naming a file agrees.
+        self.work = stack.layout.home if serial else lane.work
+        self.output_roots = {str(Path(name)): self.work / name for name in self.project.outputs}
+        self.variables: dict[str, str | None] = dict(self.project.variables)
+        self.aliases = {str(self.work): "<folder>", str(lane.scratch): "<scratch>"}
+        self.stored_dates: set[tuple[str, datetime]] = set()
+        self.closing = False
+        self._spoiled: Exception | None = None
+        self._began = datetime.now(UTC)
+        self.recorder = Recorder()
+        self.recorder.record(start)
+        self.tracker = Tracker(self.recorder, self.real_time)
+        self.executions = Executions(self)
+        self.files = FileWatch(self)
+        self.faults = Injector(self)
+        self.wiring = Wiring(self)
+        self.pacer = Pacer(self)
+
+    async def run(self, conclude: Callable[["Trial"], Awaitable[None]]) -> History:
+        """`conclude` looks at the output, if the runs come to an end."""
+        try:
+            async with AsyncExitStack() as undo:
+                await self.wiring.open(undo)
+                self.switchboard.trials.append(self)
+                undo.callback(self.switchboard.retire, self)
+                undo.push_async_callback(self._clean_up)
+                if await self._break_things() and await self._recover():
+                    self.raise_if_spoiled()
+                    await conclude(self)
+                self.raise_if_spoiled()
+            self.recorder.record(Finished())
+        except (SharesState, InputError):
+            raise
+        except Exception as error:
+            cause = self._spoiled or self.stack.obituary() or error
+            reason = str(cause) if isinstance(cause, ChaosError) else f"The harness failed: {cause!r}"
+            self.recorder.record(Aborted(reason=reason))
+        return History(self.recorder.events)
+
+    async def _break_things(self) -> bool:
+        for date in self.scenario.earlier_dates:
+            interval = self._inspection.interval(self.scenario.dag, date)
+            run = await self.start_run(date.isoformat().removesuffix("T00:00:00+00:00"), "earlier", interval)
+            if not await self.pacer.until_quiet() or run.state != "success":
+                return False
+        self.faults.armed = True
+        while await self.faults.land_next("before_run"):
+            pass
+        self.main = await self.start_run(MAIN, "main", self.interval)
+        while (ended := await self.pacer.until_quiet()) and await self.faults.land_next("after_run"):
+            pass
+        await self._await_callbacks()
+        await self.faults.heal_all()
+        expected, default = self.scenario.expect.tables, self.project.warehouse.databases[0]
+        counts = await asyncio.to_thread(count_tables, self.lane.warehouse.dsn, default, expected) if expected else ()
+        self.recorder.record(Settled(tables=counts))
+        return ended
+
+    async def _recover(self) -> bool:
+        """Does what an operator would do the next morning: clears what the faults made fail."""
+        if self.reference is None:
+            return True
+        casualties = {run.label: self._casualties(run) for run in self.tracker.runs.values() if run.role != "earlier"}
+        runs = [run for run in self.tracker.runs.values() if casualties.get(run.label)]
+        # A parent that is cleared triggers its child anew.
+        for run in [run for run in runs if run.role != "triggered"] or runs:
+            await self.clear(run, casualties[run.label], by="harness")
+            if not await self.pacer.until_quiet():
+                return False
+            await self._await_callbacks()
+        return True
+
+    def _casualties(self, run: Run) -> list[tuple[str, int]]:
+        assert self.reference
+        clean = self.reference.clean.tasks
+        states = ("failed", "skipped") if run.state == "failed" and self.dags[run.dag].dagrun_timeout else ("failed",)
+        twin = MAIN if run.role == "overlap" else run.label.partition("#")[0]
+        return [
+            (task.of.task, task.of.map_index)
+            for task in run.tasks_in(states)
+            if clean.get(task.of.model_copy(update={"run": twin}).label) != task.state
+        ]
+
+    async def start_run(self, label: str, role: Role, interval: Interval) -> Run:
+        dag, offset = self.scenario.dag, self._date_offset(interval.logical_date)
+        stored = interval.logical_date + timedelta(microseconds=offset)
+        self.stored_dates.add((dag, stored))
+        run = self.tracker.add(label, role, dag, RUN_PREFIX + secrets.token_hex(6), offset)
+        self.aliases[run.run_id] = f"<run id of {label}>" if role == "earlier" else "<run id>"
+        try:
+            await self.stack.airflow.api.trigger(dag, run.run_id, stored, interval, self.scenario.conf)
+        except HttpError as error:
+            if error.status == 400:
+                raise ChaosError(f"Airflow refused to start {dag}; give it a `conf` that it accepts. {error.body}") from None
+            raise
+        return run
+
+    def _date_offset(self, date: datetime) -> int:
+        """Airflow allows one run per logical date. Its jitter hashes the date, so the offset follows from the name."""
+        dag = self.dags[self.scenario.dag]
+        offset = 1 + int.from_bytes(hashlib.sha256(self.scenario.name.encode()).digest()[:4]) % 990_000
+        if dag.end_date and date + timedelta(seconds=1) > dag.end_date:  # past its end, a run has no tasks
+            offset = 0 if dag.start_date == date else -offset
+        taken = {stored for trial in self.switchboard.trials for stored in trial.stored_dates}
+        while (dag.id, date + timedelta(microseconds=offset)) in taken:
+            offset += 1
+        return offset
+
+    async def clear(self, run: Run, tasks: Sequence[tuple[str, int]], by: Literal["fault", "harness"]) -> None:
+        specs = self.dags[run.dag].tasks
+        cleared = {task for task, _ in tasks}
+        for name, spec in specs.items():
+            if cleared.intersection(spec.upstream):
+                cleared.add(name)
+        cleared |= {name for name, spec in specs.items() if spec.is_setup or spec.is_teardown}  # Airflow adds them
+        self.recorder.record(Cleared(run=run.label, tasks=tuple(name for name in specs if name in cleared), by=by))
+        await self.stack.airflow.api.clear(run.dag, run.run_id, tasks)
+        await self.switchboard.journal.catch_up()
+
+    async def _await_callbacks(self) -> None:
+        if not any(any(task.callbacks.values()) for dag in self.dags.values() for task in dag.tasks.values()):
+            return
+        deadline = time.monotonic() + _CALLBACK_PATIENCE
+        while time.monotonic() < deadline:
+            changed = self.recorder.watch()
+            if not owed_callbacks(History(self.recorder.events)) and not self.executions.in_callback():
+                return
+            await wait_for_change(changed, 1)
+
+    def facts(self) -> RunFacts:
+        tries: list[Try] = [execution.of for execution in self.executions.by_token.values()]
+        numbers = tuple(sorted({of.number for of in tries} | {1}))
+        return RunFacts(began=self._began, ended=datetime.now(UTC), aliases=self.aliases, tries=numbers)
+
+    def spoil(self, error: Exception) -> None:
+        self._spoiled = self._spoiled or error
+        self.recorder.notify()
+
+    @contextmanager
+    def spoiled_by_errors(self) -> Iterator[None]:
+        """For work done on the scenario's behalf in other tasks, whose failure must not pass unseen."""
+        try:
+            yield
+        except Exception as error:
+            self.spoil(error)
+
+    def shares_state(self, reason: str) -> None:
+        if not self.serial:
+            self.spoil(SharesState(reason))
+
+    def triggers_unexpectedly(self, dag: str) -> None:
+        self.shares_state(f"a task triggers {dag}")
+        if self.serial:
+            remedy = "Only a TriggerDagRunOperator with a plain `trigger_dag_id` can be followed."
+            self.spoil(ChaosError(f"A task triggered {dag}, which the harness did not expect. {remedy}"))
+
+    def raise_if_spoiled(self) -> None:
+        if any(self.tracker.tasks_in(("deferred",))):
+            self.shares_state("a task defers to the triggerer")
+        server = self.lane.warehouse.process
+        if server and not server.alive:
+            self.spoil(ChaosError(f"The warehouse died by itself, not from a fault.{server.log_tail()}"))
+        if self._spoiled:
+            raise self._spoiled
+
+    async def _clean_up(self) -> None:
+        self.closing = True
+        for process in self.executions.processes():
+            process.kill_family()
+        await self.faults.heal_all()
+        database = self.stack.airflow.database
+        for run in self.tracker.unfinished():
+            await database.abandon_run(run.dag, run.run_id)
+        await database.forget_runs(self.dags, [run.run_id for run in self.tracker.runs.values()])

@@ -1,0 +1,230 @@
+"""The native stack: Airflow, Postgres and Toxiproxy as processes on this machine."""
+
+import asyncio
+import hashlib
+import secrets
+import shutil
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from airflow_chaos import agent
+from airflow_chaos.agent import guard
+from airflow_chaos.errors import StackError
+from airflow_chaos.scenario.project import Project
+from airflow_chaos.stack import settings
+from airflow_chaos.stack.airflow import Airflow
+from airflow_chaos.stack.builtin_proxy import BuiltInProxy
+from airflow_chaos.stack.inspection import Inspection, Wanted
+from airflow_chaos.stack.lane import Lane
+from airflow_chaos.stack.launcher import install_agent
+from airflow_chaos.stack.mirror import Mirror, listing
+from airflow_chaos.stack.ports import Port
+from airflow_chaos.stack.postgres import Postgres
+from airflow_chaos.stack.processes import Process
+from airflow_chaos.stack.project_copy import ProjectFiles
+from airflow_chaos.stack.provision import Programs
+from airflow_chaos.stack.proxy import Proxy
+from airflow_chaos.stack.routing import task_environment
+from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.seeding import seed
+from airflow_chaos.stack.toxiproxy import Toxiproxy, spawn_toxiproxy
+from airflow_chaos.stack.warm import StackState, WarmSlot
+from airflow_chaos.warehouse.snapshot import Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    from airflow_chaos.services import S3Backend
+
+
+class NativeStack:
+    """Use `open`, inside the event loop."""
+
+    def __init__(self, project: Project, programs: Programs, files: ProjectFiles, folder: RunFolder, state: StackState):
+        self.project, self.programs, self.folder, self.state = project, programs, folder, state
+        self._files = files
+        self.layout = settings.Layout(
+            folder.private, files.place_of(project.dags), files.place_of(project.plugins or project.root / "plugins")
+        )
+        self.kept = folder.private / "kept"  # what holds until the project is edited
+        self.airflow = Airflow(folder, programs, state.addresses, state.password)
+        self._toxiproxy = Toxiproxy(state.toxiproxy) if programs.toxiproxy else None
+        self.proxy: Proxy = self._toxiproxy or BuiltInProxy()
+        self.helpers = {key: process for key in ("toxiproxy",) if (process := folder.find(key))}
+        self.settings = (
+            settings.tuning(programs.version, state.slots)
+            | project.airflow.config
+            | settings.essentials(project, programs.version, self.layout, state.addresses, state.password)
+        )
+        self.was_warm = self.airflow.launcher.process is not None
+        self._s3: S3Backend | None = None
+        self._starting_s3 = asyncio.Lock()
+        self._lanes: list[Lane] = []
+        self._free_lanes: list[Lane] = []
+        self._starting: list[asyncio.Task[None]] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, project: Project, programs: Programs, slots: int, out: Path | None = None, keep: bool = False
+    ) -> AsyncIterator["NativeStack"]:
+        """Uses the project's warm stack if there is one and it is free. With `keep`, it becomes one."""
+        files = ProjectFiles(project, out)
+        identity = _identity(project, programs, files)
+        with WarmSlot(project, programs.airflow_version) as slot:
+            keep = slot.claim(create=keep)
+            folder, state = await slot.adopt(identity) if keep else (None, None)
+            reserved = [Port() for _ in range(3)]
+            if folder is None or state is None:
+                api, metadata, toxiproxy = (port.number for port in reserved)
+                folder = RunFolder.create()
+                state = StackState(
+                    identity=identity,
+                    password=secrets.token_hex(16),
+                    addresses=settings.Addresses(api=api, metadata=metadata, execution_api=api, metadata_client=metadata),
+                    toxiproxy=toxiproxy,
+                    slots=slots,
+                )
+            folder.guard()
+            sound = False
+            try:
+                stack = cls(project, programs, files, folder, state)
+                try:
+                    await stack._start()
+                    yield stack
+                    sound = stack.obituary() is None
+                finally:
+                    await stack._close()
+            finally:
+                if keep and sound:
+                    slot.keep(folder, stack.state)
+                else:
+                    await folder.remove()
+                for port in reserved:
+                    port.release()
+
+    async def inspect(self, wanted: Wanted) -> Inspection:
+        return await self.airflow.launcher.inspect(wanted, self.kept)
+
+    async def serve(self, inspection: Inspection, dags: Collection[str]) -> None:
+        await asyncio.gather(*self._starting)
+        await self.airflow.serve(inspection, dags, self.state.loaded_at, self.project.pools)
+        await self.airflow.database.forget_runs(dags)
+
+    @asynccontextmanager
+    async def lane(self) -> AsyncIterator[Lane]:
+        if not self._free_lanes:
+            self._lanes.append(Lane(len(self._lanes), self.folder, self.programs.postgres))
+            self._free_lanes.append(self._lanes[-1])
+        lane = self._free_lanes.pop()
+        try:
+            await lane.reset(self._seeded, self.source)
+            yield lane
+        finally:
+            self._free_lanes.append(lane)
+
+    def obituary(self) -> StackError | None:
+        """About a process that should be running, and is not."""
+        core = (self.airflow.launcher.process, self.airflow.metadata.process)
+        for process in (*core, *self.helpers.values(), *self.airflow.parts.values()):
+            if process and not process.alive:
+                return StackError(f"{process.name} died by itself, not from a fault.{process.log_tail()}")
+        return None
+
+    async def s3(self) -> "S3Backend":
+        """Started on first use."""
+        from airflow_chaos.services import S3Backend
+
+        def spawn(name: str, command: list[str]) -> Process:
+            process = Process.spawn(name, command, self.folder.logs / "s3.log", env={}, cwd=self.folder.private)
+            self.helpers["s3"] = self.folder.register("s3", process)
+            return process
+
+        async with self._starting_s3:
+            if self._s3 is None:
+                backend = S3Backend(spawn)
+                await backend.start()
+                self._s3 = backend
+        return self._s3
+
+    @property
+    def ports(self) -> tuple[int, ...]:
+        """Those that Airflow's own parts may connect to."""
+        return tuple(set(vars(self.state.addresses).values()) - {0})
+
+    async def _start(self) -> None:
+        """Returns once DAGs can be inspected. The rest goes on until `serve`."""
+        fresh = not self.was_warm
+        edited = self.state.project != (fingerprint := _project_fingerprint(self.project, self._files))
+        if edited:
+            loaded_at = datetime.now(UTC) if fresh else await self.airflow.forget_code()
+            self.state = self.state.model_copy(update={"project": fingerprint, "loaded_at": loaded_at})
+            shutil.rmtree(self.kept, ignore_errors=True)
+            self.kept.mkdir()
+            self._files.copy(self.kept / "source", self.layout.home)
+        self.source = Mirror(self.kept / "source")
+        self.source.copy_to(self.layout.home)
+        settings.write_support_files(self.project, self.layout, self.state.password)
+        if fresh:
+            await self._start_launcher()
+            self._starting += [asyncio.create_task(self._start_airflow()), asyncio.create_task(self._start_proxy())]
+        self._starting.append(asyncio.create_task(self._seed(edited)))
+
+    async def _start_launcher(self) -> None:
+        install_agent(self.folder.private / "agent")
+        guard.write_shims(self.folder.private / "shims", self.programs.python, self.programs.postgres)
+        env = task_environment(self.project, ports={}, password="-", work=self.layout.home, stack_ports=self.ports)
+        env |= settings.base_environment(self.programs.python, self.layout, self.settings, self.programs.postgres)
+        await self.airflow.launcher.start(self.programs.python, env, self.layout.home)
+
+    async def _start_airflow(self) -> None:
+        await self.airflow.start_metadata()
+        await self.airflow.ensure_part("api-server")  # the slowest to start
+
+    async def _start_proxy(self) -> None:
+        if self.programs.toxiproxy and self._toxiproxy:
+            process = spawn_toxiproxy(self.programs.toxiproxy, self.state.toxiproxy, self.folder.logs / "toxiproxy.log")
+            self.helpers["toxiproxy"] = self.folder.register("toxiproxy", process)
+            await self._toxiproxy.wait_ready(process)
+
+    async def _seed(self, again: bool) -> None:
+        server = Postgres(
+            self.programs.postgres, self.folder.path / "seed", on_start=lambda it: self.folder.register("seed", it)
+        )
+        described = self.kept / "seed.json"
+        if again:
+            await seed(server, Mirror(self.programs.empty_cluster), self.project)
+            default = self.project.warehouse.databases[0]
+            (self.kept / "seed").mkdir()
+            snapshot = await asyncio.to_thread(take_snapshot, server.dsn, default, self.kept / "seed", None)
+            await server.stop()
+            described.write_text(snapshot.model_dump_json(), encoding="utf-8")
+        self._seeded = Mirror(server.data)
+
+    def seed_snapshot(self) -> Snapshot:
+        return Snapshot.model_validate_json((self.kept / "seed.json").read_bytes())
+
+    async def _close(self) -> None:
+        for task in self._starting:
+            task.cancel()
+        await asyncio.gather(*self._starting, return_exceptions=True)
+        await asyncio.gather(*(lane.warehouse.discard() for lane in self._lanes))
+        await self.airflow.close()
+        if moto := self.helpers.pop("s3", None):
+            moto.kill_family()
+        if self._toxiproxy:
+            await self._toxiproxy.http.close()
+
+
+def _identity(project: Project, programs: Programs, files: ProjectFiles) -> str:
+    """What a running stack cannot be told about afterwards."""
+    started_with = project.model_dump_json(exclude={"tables", "variables", "outputs", "xcom_limit", "stuck_after"})
+    plugins = files.fingerprint(files.place_of(project.plugins)) if project.plugins else ""
+    code = (files.fingerprint(Path("config")), plugins, sorted(listing(Path(agent.__file__).parent).items()))
+    return hashlib.sha256(repr((started_with, programs, code)).encode()).hexdigest()
+
+
+def _project_fingerprint(project: Project, files: ProjectFiles) -> str:
+    setup = [(file, file.stat().st_mtime_ns) for group in project.warehouse.setup.values() for file in group]
+    return hashlib.sha256(repr((project.model_dump_json(), files.fingerprint(), setup)).encode()).hexdigest()

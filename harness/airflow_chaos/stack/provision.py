@@ -1,0 +1,107 @@
+"""Everything that is downloaded, built or migrated once, before a stack can start."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_chaos.errors import StackError
+from airflow_chaos.rest.api import USER as API_USER
+from airflow_chaos.scenario.project import Project
+from airflow_chaos.stack.cache import Say, cached
+from airflow_chaos.stack.environment import airflow_python, installed_version
+from airflow_chaos.stack.mirror import Mirror
+from airflow_chaos.stack.postgres import USER, Postgres
+from airflow_chaos.stack.processes import Process
+from airflow_chaos.stack.programs import find_postgres, find_toxiproxy, postgres_version
+from airflow_chaos.stack.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Programs:
+    python: Path
+    airflow_version: str
+    postgres: Path
+    postgres_version: str
+    toxiproxy: Path | None
+    empty_cluster: Path  # Postgres data folders
+    migrated_cluster: Path
+    notices: tuple[str, ...]
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.airflow_version.split(".")[:2])
+
+
+def provision(project: Project, say: Say) -> Programs:
+    """Call it outside the event loop, so that a signal interrupts a download."""
+    toxiproxy, notices = _toxiproxy(project, say)
+    python = airflow_python(project, say)
+    airflow_version = installed_version(python)
+    postgres = find_postgres(say)
+
+    def cluster(name: str, fill: Callable[[Postgres, RunFolder], None], *identity: object) -> Path:
+        key = hashlib.sha256(repr((postgres, postgres_version(postgres), identity)).encode()).hexdigest()[:12]
+        return cached(f"{name}-{key}", lambda folder: _build_cluster(postgres, folder, fill))
+
+    def migrate(server: Postgres, scratch: RunFolder) -> None:
+        say(f"Creating the metadata database of Airflow {airflow_version} (once)")
+        asyncio.run(_migrate(server, scratch, python, airflow_version))
+
+    return Programs(
+        python=python,
+        airflow_version=airflow_version,
+        postgres=postgres,
+        postgres_version=postgres_version(postgres),
+        toxiproxy=toxiproxy,
+        empty_cluster=cluster("warehouse", lambda server, scratch: None),
+        migrated_cluster=cluster("metadata", migrate, python, airflow_version),
+        notices=notices,
+    )
+
+
+def _toxiproxy(project: Project, say: Say) -> tuple[Path | None, tuple[str, ...]]:
+    if project.proxy == "built-in":
+        return None, ()
+    try:
+        return find_toxiproxy(say), ()
+    except StackError as error:
+        if project.proxy == "toxiproxy":
+            raise
+        return None, (f"No Toxiproxy could be had, so drop, reset and hang use the built-in cuts. {error}",)
+
+
+def _build_cluster(postgres: Path, folder: Path, fill: Callable[[Postgres, RunFolder], None]) -> None:
+    scratch = RunFolder.create()
+    scratch.guard()
+    try:
+        server = Postgres(postgres, scratch.path / "server", on_start=lambda it: scratch.register("server", it))
+        server.initialize()
+        fill(server, scratch)
+        Mirror(server.data).copy_to(folder)
+    finally:
+        asyncio.run(scratch.remove())
+
+
+async def _migrate(server: Postgres, scratch: RunFolder, python: Path, version: str) -> None:
+    await server.start()
+    env = {
+        "PATH": os.environ.get("PATH", ""),
+        "HOME": str(scratch.private),
+        "AIRFLOW_HOME": str(scratch.private),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{USER}@/postgres?host={server.folder}",
+    }
+    commands = ["db migrate"]
+    if version.startswith("2."):  # each stack gives this user a password of its own
+        commands.append(f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password")
+    for command in commands:
+        argv = [str(python), "-m", "airflow", *command.split()]
+        process = Process.spawn("Airflow", argv, scratch.logs / "migration.log", env=env, cwd=scratch.private)
+        await scratch.register("migration", process).ended()
+        if process.exit_code:
+            raise StackError(f"`airflow {command}` failed on Airflow {version}.{process.log_tail()}")
+    await server.stop()

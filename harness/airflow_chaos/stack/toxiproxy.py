@@ -1,0 +1,94 @@
+"""Links through a Toxiproxy server."""
+
+from pathlib import Path
+from typing import Any
+
+from airflow_chaos.errors import StackError
+from airflow_chaos.rest.http import Http
+from airflow_chaos.scenario.model import Fault
+from airflow_chaos.stack.ports import HOST, Port
+from airflow_chaos.stack.processes import Process, wait_until
+
+_BOTH = ("upstream", "downstream")
+
+
+def spawn_toxiproxy(program: Path, port: int, log: Path) -> Process:
+    command = [str(program), "-host", HOST, "-port", str(port)]
+    return Process.spawn("Toxiproxy", command, log, env={"LOG_LEVEL": "error"})
+
+
+def _toxics(fault: Fault) -> list[tuple[str, str, dict[str, int]]]:
+    """Type, stream and attributes."""
+    return {
+        "drop": [],
+        "reset": [("reset_peer", stream, {"timeout": 0}) for stream in _BOTH],
+        "hang": [("timeout", stream, {"timeout": 0}) for stream in _BOTH],
+        "latency": [("latency", "downstream", {"latency": round(fault.delay * 1000)})],
+        "throttle": [("bandwidth", stream, {"rate": fault.rate}) for stream in _BOTH],
+        "truncate": [("limit_data", "downstream", {"bytes": fault.bytes})],
+    }[fault.kind]
+
+
+class Toxiproxy:
+    def __init__(self, port: int) -> None:
+        self.http = Http("Toxiproxy", f"http://{HOST}:{port}")
+
+    async def wait_ready(self, process: Process) -> None:
+        await wait_until(lambda: self.http.answers("/version"), "answer", process)
+
+    async def link(self, upstream: int, resettable: bool = False) -> "ToxiproxyLink":
+        reserved = Port()
+        link = ToxiproxyLink(self.http, reserved.number, reserved)
+        proxy = {"name": str(link.port), "listen": f"{HOST}:{link.port}", "upstream": f"{HOST}:{upstream}"}
+        await self.http.call("POST", "/proxies", proxy)
+        if resettable:
+            # Toxiproxy resets only connections that opened under such a toxic. This one never fires by itself.
+            await link.add_toxic("resettable", "reset_peer", "downstream", {"timeout": 0}, toxicity=0)
+        return link
+
+
+class ToxiproxyLink:
+    def __init__(self, http: Http, port: int, reserved: Port | None = None) -> None:
+        self._http, self.port, self._reserved = http, port, reserved
+        self._path = f"/proxies/{port}"
+        self._faults: dict[str, Fault] = {}
+
+    async def add(self, name: str, fault: Fault) -> None:
+        self._faults[name] = fault
+        if fault.kind in ("drop", "reset"):  # the reset toxic alone would spare connections that are idle
+            await self._enable(False)
+        for kind, stream, attributes in _toxics(fault):
+            await self.add_toxic(f"{name}-{stream}", kind, stream, attributes)
+        if fault.kind == "reset":
+            await self._enable_unless_dropped()
+
+    async def remove(self, name: str) -> None:
+        fault = self._faults.pop(name)
+        for _, stream, _ in _toxics(fault):
+            await self._http.call("DELETE", f"{self._path}/toxics/{name}-{stream}")
+        if fault.kind == "drop":
+            await self._enable_unless_dropped()
+
+    async def close(self) -> None:
+        try:
+            await self._http.call("DELETE", self._path)
+        finally:
+            if self._reserved:
+                self._reserved.release()
+
+    async def add_toxic(self, name: str, kind: str, stream: str, attributes: dict[str, int], toxicity: int = 1) -> None:
+        toxic = {"name": name, "type": kind, "stream": stream, "toxicity": toxicity, "attributes": attributes}
+        stored = await self._http.call("POST", f"{self._path}/toxics", toxic)
+        _confirm(attributes, stored["attributes"])  # it turns an attribute that it does not know into zero
+
+    async def _enable_unless_dropped(self) -> None:
+        if all(fault.kind != "drop" for fault in self._faults.values()):
+            await self._enable(True)
+
+    async def _enable(self, enabled: bool) -> None:
+        _confirm({"enabled": enabled}, await self._http.call("POST", self._path, {"enabled": enabled}))
+
+
+def _confirm(asked: dict[str, Any], stored: dict[str, Any]) -> None:
+    if any(stored.get(key) != value for key, value in asked.items()):
+        raise StackError(f"Toxiproxy was asked for {asked} but set {stored}. Use Toxiproxy 2.5 or later.")
