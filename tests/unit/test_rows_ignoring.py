@@ -122,6 +122,7 @@ def test_varying_columns_leave_seed_rows_and_other_keys_compared(warehouse):
     assert check(warehouse, setup, load, load) == {}
     assert warehouse.compare(load)["t"].ignored["token"] == "differs between two clean runs"
     assert outcome(warehouse.compare(load + "UPDATE t SET token = 'lost'")) == {"t": {"changed": 1}}
+    assert outcome(warehouse.compare(load.replace("'xRANDOM'", "NULL"))) == {"t": {"changed": 1}}
     assert outcome(warehouse.compare(load.replace('"n": 1', '"n": 2'))) == {"t": {"changed": 1}}
 
 

@@ -12,7 +12,7 @@ from airflow_chaos.frozen import Frozen
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 DsnOf = Callable[[str], str]
-Kind = Literal["integer", "numeric", "float4", "float8", "json", "text", "other"]
+Kind = Literal["integer", "numeric", "float4", "float8", "timestamp", "json", "text", "other"]
 
 LOCK_TIMEOUT_S = 3.0
 
@@ -57,6 +57,7 @@ SELECT
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("smallint", "integer", "bigint"), "integer"),
     **dict.fromkeys(("json", "jsonb"), "json"),
+    **dict.fromkeys(("timestamp with time zone", "timestamp without time zone"), "timestamp"),
     "numeric": "numeric",
     "real": "float4",
     "double precision": "float8",

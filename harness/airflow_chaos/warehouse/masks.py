@@ -14,7 +14,7 @@ from airflow_chaos.frozen import Frozen
 from airflow_chaos.warehouse.catalog import Connection, Database, Table, as_text, row_hash
 from airflow_chaos.warehouse.naming import is_update_time
 from airflow_chaos.warehouse.snapshot import RunFacts
-from airflow_chaos.warehouse.volatile_text import UUID, clock_pattern, try_numbers, try_pattern
+from airflow_chaos.warehouse.volatile_text import UUID, clock_pattern, timestamp_ranges, try_numbers, try_pattern
 
 LOAD_TIME = "<load time>"
 INEXACT = ("float4", "float8", "numeric")
@@ -32,7 +32,7 @@ _REASONS = {
     "copied": "copied from {parent}, where a sequence gave its values",
     "reference": "refers to {parent}, so the rows that it points to are compared in its place",
 }
-_temporary_names = (f"pg_temp.chaos_{number}" for number in itertools.count())
+_temporary_numbers = itertools.count()  # unlike a generator, safe to share between threads
 
 
 class Mask(Frozen):
@@ -42,6 +42,7 @@ class Mask(Frozen):
     offset: int = 0  # clock: seconds ahead of UTC
     first: int = 0  # sequence: the first value that a run can draw
     sequence: str | None = None  # sequence: its name, if it is not the column's own
+    keeps_null: bool = False  # varies: the clean runs agree on where it is NULL
     keys: tuple[str, ...] = ()  # keys: of a JSON object
     parent: str = ""  # copied, reference
     key: str = ""
@@ -73,7 +74,7 @@ class Plan(Frozen):
 
 
 def temporary_name() -> str:
-    return next(_temporary_names)
+    return f"pg_temp.chaos_{next(_temporary_numbers)}"
 
 
 @dataclass
@@ -149,7 +150,13 @@ class Side:
             case "sequence":
                 return f"CASE WHEN {self.is_drawn(mask, value, label, name)} THEN '<from a sequence>' ELSE {value} END"
             case "clock":
-                return f"regexp_replace({value}, {quote(clock_pattern(self.runs, mask.offset))}, '{LOAD_TIME}', 'g')"
+                text = f"regexp_replace({value}, {quote(clock_pattern(self.runs, mask.offset))}, '{LOAD_TIME}', 'g')"
+                if self.database.tables[label].column(name).kind != "timestamp":
+                    return text
+                # The same result, several times faster.
+                ranges = timestamp_ranges(self.runs, mask.offset)
+                within = " OR ".join(f"({value} >= '{low}' AND {value} < '{high}')" for low, high in reversed(ranges))
+                return f"CASE WHEN {within} THEN '{LOAD_TIME}' ELSE {text} END"
             case "touched":
                 return f"coalesce({value}, '{LOAD_TIME}')"
             case "try":
@@ -161,6 +168,8 @@ class Side:
             case "keys":
                 without = f"({value}::jsonb - ARRAY[{', '.join(map(quote, mask.keys))}])::text"
                 return f"""(CASE WHEN {is_object(value)} THEN {without} ELSE {value} END COLLATE "C")"""
+            case "varies" if mask.keeps_null:
+                return f"left({value}, 0) || '<ignored>'"
         return """('<ignored>' COLLATE "C")"""
 
     def is_drawn(self, mask: Mask, value: str, label: str, name: str) -> str:

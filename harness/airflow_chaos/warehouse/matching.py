@@ -81,7 +81,13 @@ def _compare_rows(run: Side, clean: Side, plans: Mapping[str, Plan], comparison:
     if difference.surplus and difference.deficit and (masks := _late_masks(run, difference, plan)):
         try_masks(masks, plan, must_help=False)
     base = plan
-    choices = [[(name, mask) for mask in (*options, None)] for name, options in plan.guesses.items() if name in names]
+    differing = difference.differing_columns() if plan.guesses else []
+    # Another table's keys may merely have changed places, which leaves the same values in the column.
+    choices = [
+        [(name, mask) for mask in (*options, None) if not mask or mask.parent != label or name in differing]
+        for name, options in plan.guesses.items()
+        if name in names
+    ]
     for choice in itertools.islice(itertools.product(*choices), _MOST_GUESSES):
         if difference.surplus and difference.deficit and (masks := {name: (mask,) for name, mask in choice if mask}):
             try_masks(masks, base, must_help=True)

@@ -114,7 +114,7 @@ def learn_varying(runs: CleanRuns, label: str) -> None:
         options = [(*known, Mask(kind="uuid")), (*known, Mask(kind="clock"))]
         if runs.table(label).column(name).kind == "json" and (keys := _varying_keys(runs, label, name)):
             options.append((Mask(kind="keys", keys=tuple(keys)), *known))
-        for masks in options:
+        for masks in (*options, (Mask(kind="varies", keeps_null=True),)):
             runs.mask(label, name, *masks)
             if not runs.disagree(label, [name]):
                 break

@@ -45,6 +45,16 @@ def clock_pattern(runs: Sequence[RunFacts], offset: int = 0, *, loosely: bool = 
     return "|".join(options)
 
 
+def timestamp_ranges(runs: Sequence[RunFacts], offset: int) -> list[tuple[str, str]]:
+    """For each run, the text of its first second and of the one after its last."""
+    spans = [_seconds([run]) for run in runs]
+    return [(_spell(span[0] + offset), _spell(span[-1] + 1 + offset)) for span in spans]
+
+
+def _spell(second: int) -> str:
+    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%d %H:%M:%S}"
+
+
 def _any_of(pairs: list[str], all_: int) -> str:
     return r"\d\d" if len(pairs) == all_ else f"(?:{'|'.join(pairs)})"
 
