@@ -5,6 +5,7 @@ import pytest
 from support import results as made
 
 from airflow_chaos.report.terminal import Terminal
+from airflow_chaos.results import Finding
 
 
 @pytest.fixture
@@ -46,6 +47,13 @@ def test_a_caught_defect_stands_beside_what_survived_the_same_fault(show):
     text = show(made.run_of(made.caught(), made.passed("its twin"), made.passed("unrelated", faults=())))
     assert "CAUGHT orders_insert: load wrote duplicate rows to orders, and the run was green" in text
     assert "Same fault, no harm: its twin\n" in text
+
+
+def test_expectations_that_break_together_are_explained_together(show):
+    unmet = tuple(Finding(code="expectation", subject=line, message=f"Wrong {line}.") for line in ("tries", "waits"))
+    assert "2 expectations were not met [expectation]\n  Wrong tries.\n  Wrong waits.\n" in show(
+        made.run_of(made.failed(findings=unmet))
+    )
 
 
 def test_a_failure_with_no_finding_is_explained_by_its_reason(show):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from airflow_chaos.report.wording import counted, task_of
@@ -36,6 +36,7 @@ class Defect:
 
     finding: Finding  # as the first scenario shows it
     scenarios: tuple[ScenarioResult, ...]
+    also: tuple[Finding, ...] = ()  # other unmet expectations of the same scenarios
 
     @property
     def scenario(self) -> ScenarioResult:
@@ -49,6 +50,8 @@ class Defect:
     @property
     def title(self) -> str:
         finding = self.finding
+        if self.also:
+            return f"{self.scenario.dag}: {len(self.also) + 1} expectations were not met"
         deed, preposition = _DEEDS.get(finding.code, (f"broke the rule {finding.code}", "on"))
         if finding.code == "expectation" and finding.subject == "run" and finding.task:
             deed, preposition = "failed, and the run with it", ""
@@ -71,11 +74,16 @@ class Digest:
             for finding in scenario.findings:
                 key = scenario.dag, finding.code, task_of(finding.task or ""), finding.subject
                 groups[key].setdefault(id(scenario), (finding, scenario))
-        defects = []
-        for group in groups.values():
+        defects: dict[object, Defect] = {}
+        for shared, group in groups.items():
             findings, scenarios = zip(*group.values(), strict=True)
-            defects.append(Defect(findings[0], scenarios))
-        return sorted(defects, key=lambda defect: (severity(defect.finding), not defect.silent, -len(defect.scenarios)))
+            # One surprise breaks several lines of `expect`, so those that break together are one defect.
+            identity = frozenset(group) if findings[0].code == "expectation" else shared
+            if known := defects.get(identity):
+                defects[identity] = replace(known, also=(*known.also, findings[0]))
+            else:
+                defects[identity] = Defect(findings[0], scenarios)
+        return sorted(defects.values(), key=lambda one: (severity(one.finding), not one.silent, -len(one.scenarios)))
 
     def by_reason(self, verdict: Verdict) -> dict[tuple[str, ...], list[ScenarioResult]]:
         """The scenarios that a finding alone does not explain, grouped by what does."""

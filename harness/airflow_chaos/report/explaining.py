@@ -101,7 +101,8 @@ def explain_setting(scenario: ScenarioResult) -> Iterator[Block]:
 
 def _explain_failure(defect: Defect) -> list[Block]:
     title = Heading(f"{defect.title} [{defect.finding.code}]", "fail")
-    return [title, *explain_finding(defect.finding), _seen_in(defect.scenarios), *explain_setting(defect.scenario)]
+    findings = (block for finding in (defect.finding, *defect.also) for block in explain_finding(finding))
+    return [title, *findings, _seen_in(defect.scenarios), *explain_setting(defect.scenario)]
 
 
 def _explain_caught(defect: Defect, twins: Sequence[ScenarioResult]) -> list[Block]:

@@ -18,7 +18,7 @@ def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
     digest = Digest(results)
     parts = [
         f"## airflow-chaos: {digest.headline}",
-        _escape(f"{digest.tally}. Airflow {results.airflow_version}, {results.proxy} proxy."),
+        _escape(f"{digest.tally}. Airflow {results.airflow_version}. Proxy: {results.proxy}."),
         *(f"> {_prose(notice)}" for notice in (*digest.caveats, *results.notices)),
     ]
     if earlier:

@@ -77,7 +77,10 @@ class Axis:
         ticks = [(0.0, duration(self._times[0]))]
         last = duration(self.end)
         for time, place in self._places.items():
-            if ticks[-1][0] + _TICK_GAP <= place <= 100 - 1.5 * _TICK_GAP and duration(time) != ticks[-1][1]:
+            if ticks[-1][0] + _TICK_GAP <= place <= 100 - 1.5 * _TICK_GAP and duration(time) not in (
+                ticks[-1][1],
+                last,
+            ):
                 ticks.append((place, duration(time)))
         return [*ticks, (100, last)]
 
@@ -107,7 +110,7 @@ def chart(scenario: ScenarioResult, most_rows: int) -> Chart:
             Bar(*axis.between(start, end), "skip", f"» {duration(end - start)}", title="idle time, skipped")
             for start, end in timeline.skips
         ],
-        recovery=None if settled is None else Bar(*axis.between(settled, axis.end), "recovery"),
+        recovery=None if settled is None else Bar(*axis.between(settled, axis.end), "recovery", "heal, clear"),
         errors=[error for name in shown for error in _errors(name, timeline.tasks[name])],
         folded=folded,
     )

@@ -41,7 +41,7 @@ def listed(names: Sequence[str], limit: int) -> str:
 
 def duration(seconds: float) -> str:
     """A measured time, without the digits that are noise."""
-    return format_duration(round(seconds, 2 if seconds < 0.1 else 1 if seconds < 10 else 0))
+    return format_duration(round(seconds, 3 if seconds < 0.01 else 2 if seconds < 0.1 else 1 if seconds < 10 else 0))
 
 
 def head(text: str, limit: int) -> str:
