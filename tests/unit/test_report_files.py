@@ -100,7 +100,7 @@ def test_hostile_text_stays_text_in_markdown():
 
 def test_a_short_try_is_readable_beside_a_long_wait():
     bars = [bar for bar in chart(made.passed(), 40).tasks[-1].bars if not bar.kind.startswith("thin")]
-    assert [bar.label for bar in bars] == ["✕1", "waits 5m", "✓2"]
+    assert [bar.label for bar in bars] == ["✕1", "5m", "✓2"]
     first, wait, second = bars
     assert wait.width > min(first.width, second.width) > 8
     assert first.left < chart(made.passed(), 40).faults[0].bars[0].left < wait.left < second.left

@@ -12,7 +12,7 @@ from airflow_chaos.results import Finding, ScenarioResult, Verdict
 
 MOST_LISTED = 30  # of each kind; report.html has the rest
 _SAMPLES = 3
-_ADVICE_OF_A_KIND = 3
+_ADVICE_OF_A_KIND = 2
 _WIDEST_CELL = 40
 _LONGEST_STATEMENT = 600
 
@@ -73,7 +73,7 @@ def explain_limits(digest: Digest) -> Iterator[list[Block]]:
 
 def _advice_lines(digest: Digest) -> Iterator[str]:
     for messages in digest.advice.values():
-        lines = [f"{listed(dags, 3)}: {message}" for message, dags in messages.items()]
+        lines = [f"{listed(dags, 1)}: {message}" for message, dags in messages.items()]
         if len(lines) > _ADVICE_OF_A_KIND:
             lines[_ADVICE_OF_A_KIND - 1 :] = [
                 f"And {len(lines) - _ADVICE_OF_A_KIND + 1:,} more like it, in report.html"
@@ -107,9 +107,7 @@ def _explain_failure(defect: Defect) -> list[Block]:
 
 def _explain_caught(defect: Defect, twins: Sequence[ScenarioResult]) -> list[Block]:
     blocks: list[Block] = [Heading(defect.title, "caught"), Prose(defect.finding.message), _seen_in(defect.scenarios)]
-    if twins:
-        blocks.append(Prose(listed([twin.name for twin in twins], 3), "Same fault, no harm", "pass"))
-    return blocks
+    return blocks + [Prose(twin.name, "Same fault, no harm", "pass") for twin in twins[:3]]
 
 
 def _explain_reasons(digest: Digest, verdict: Verdict) -> list[list[Block]]:

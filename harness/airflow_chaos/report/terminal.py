@@ -58,7 +58,8 @@ class Terminal:
         self._show_progress()
         facts = list(dict.fromkeys(finding.code for finding in result.findings))
         if result.run_state:
-            facts.append(f"run {result.run_state}")
+            foreseen = result.run_state == result.expect.run == "failed"
+            facts.append("run failed as expected" if foreseen else f"run {result.run_state}")
         if result.wall_s:
             simulated = f"{duration(result.scenario_s)} in " if result.scenario_s > result.wall_s + 1 else ""
             facts.append(simulated + duration(result.wall_s))

@@ -15,7 +15,7 @@ _NARROWEST_STRETCH = 0.1
 _NARROWEST_TRY = 2.6
 _TICK_GAP = 9  # percent
 
-_WAITS = {"up_for_retry": "waits", "up_for_reschedule": "sleeps", "deferred": "deferred", "awaiting_input": "awaits"}
+_WAITS = {"up_for_retry": "wait", "up_for_reschedule": "sleep", "deferred": "deferred", "awaiting_input": "awaiting"}
 _ON_THE_WAY = ("scheduled", "queued", "restarting")
 _NEVER_RAN = ("upstream_failed", "skipped", "removed", "failed", "success")
 _MARKS = {"success": "✓", "failed": "✕", "upstream_failed": "⊘", "skipped": "↷", "removed": "↷"}
@@ -172,7 +172,7 @@ def _task_bars(spans: Sequence[Span], axis: Axis) -> Iterator[Bar]:
             title = f"try {span.try_number}: {outcome}, {length} from {duration(span.start)}"
             yield Bar(*place, f"try s-{outcome}", f"{_MARKS.get(outcome, '')}{span.try_number}", f"· {length}", title)
         elif span.state in _WAITS:
-            yield Bar(*place, f"wait s-{span.state}", f"{_WAITS[span.state]} {length}", title=f"{span.state}, {length}")
+            yield Bar(*place, f"wait s-{span.state}", length, _WAITS[span.state], f"{span.state}, {length}")
         elif span.state in _ON_THE_WAY:
             yield Bar(*place, f"thin s-{span.state}", title=f"{span.state}, {length}")
         elif span.state in _NEVER_RAN and before != "running":

@@ -35,7 +35,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def listed(names: Sequence[str], limit: int) -> str:
-    rest = f"; and {len(names) - limit:,} more" if len(names) > limit else ""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return "; ".join(names[:limit]) + rest
 
 
