@@ -110,7 +110,7 @@ def chart(scenario: ScenarioResult, most_rows: int) -> Chart:
             Bar(*axis.between(start, end), "skip", f"» {duration(end - start)}", title="idle time, skipped")
             for start, end in timeline.skips
         ],
-        recovery=None if settled is None else Bar(*axis.between(settled, axis.end), "recovery", "heal, clear"),
+        recovery=None if settled is None else Bar(*axis.between(settled, axis.end), "recovery", "clear"),
         errors=[error for name in shown for error in _errors(name, timeline.tasks[name])],
         folded=folded,
     )
