@@ -1,10 +1,14 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import importlib
+import io
 import os
 import signal
 import sys
 
 from airflow_chaos.errors import ChaosError, Interrupted
+
+_COMMANDS = ("init", "explore", "run", "plan", "compare", "report", "warm", "doctor")
 
 
 def _interrupt(number: int, _: object) -> None:
@@ -12,11 +16,15 @@ def _interrupt(number: int, _: object) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names and rows may not fit the terminal's encoding
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
-        from airflow_chaos.cli.commands import app
+        from airflow_chaos.cli.app import app
 
+        for command in _COMMANDS:
+            importlib.import_module(f"{__name__}.{command}")
         app()
     except Interrupted as interruption:
         print("Interrupted.", file=sys.stderr)

@@ -56,7 +56,9 @@ def select_scenarios(paths: Sequence[Path] | None, project: "Project", options: 
     from airflow_chaos.scenario.loading import load_scenarios
 
     found = load_scenarios(paths or [project.root / "scenarios"], project)
-    chosen = options.matching(found, lambda it: " ".join((it.scenario.name, it.path.stem, it.scenario.dag, *it.scenario.tags)))
+    chosen = options.matching(
+        found, lambda it: " ".join((it.scenario.name, it.path.stem, it.scenario.dag, *it.scenario.tags))
+    )
     if not chosen:
         raise InputError(f"Nothing is selected: none of the {len(found)} scenarios matches -k {options.keyword!r}.")
     return options.share_of(chosen)

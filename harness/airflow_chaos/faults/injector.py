@@ -199,8 +199,5 @@ class Injector:
 
 
 def _names(at: At, by: Try) -> bool:
-    if at.dag:
-        in_run = by.run == at.dag
-    else:
-        in_run = by.run == MAIN or at.task is None
+    in_run = by.run == at.dag if at.dag else (by.run == MAIN or at.task is None)
     return in_run and at.task in (None, by.task) and at.map_index in (None, by.map_index) and at.try_number == by.number

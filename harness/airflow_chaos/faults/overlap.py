@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from airflow_chaos.faults.base import Disruption, disrupts
+from airflow_chaos.faults.base import Disruption, Moment, disrupts
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.history import MAIN, Try
 from airflow_chaos.runner.recorder import wait_for_change
@@ -22,7 +22,7 @@ _PATIENCE = 30
 
 @disrupts(("overlap",), "run")
 class Overlap(Disruption):
-    lands = "before_run"
+    lands: Moment = "before_run"
 
     def __init__(self, index: int, fault: Fault, trial: "Trial") -> None:
         super().__init__(index, fault, trial)

@@ -50,7 +50,9 @@ class OutFolder:
     def unique(self, name: str) -> str:
         """A file name made from a scenario's."""
         stem = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:80] or "scenario"
-        chosen = next(it for n in range(len(self._names) + 1) if (it := f"{stem}-{n + 1}" if n else stem) not in self._names)
+        chosen = next(
+            it for n in range(len(self._names) + 1) if (it := f"{stem}-{n + 1}" if n else stem) not in self._names
+        )
         self._names.add(chosen)
         return chosen
 
@@ -71,7 +73,9 @@ class OutFolder:
                     )
                 shutil.rmtree(logs, ignore_errors=True)
         except OSError as error:
-            raise StackError(f"{folder} could not be written: {error.strerror}. Free some space, or use --out.") from None
+            raise StackError(
+                f"{folder} could not be written: {error.strerror}. Free some space, or use --out."
+            ) from None
         return place, History.load(folder / "history.jsonl")
 
     def with_log(self, place: str, finding: Finding) -> Finding:

@@ -37,7 +37,7 @@ async def learn_output(trial: Trial, first: Output, second: Output) -> tuple[Bas
     tables = await asyncio.to_thread(learn, dsn, trial.stack.seed_snapshot(), first.tables, second.tables, rules)
     if first.files is None or second.files is None:
         return tables, None
-    return tables, await asyncio.to_thread(learn_files, dsn, first.files, second.files, rules)
+    return tables, await asyncio.to_thread(learn_files, dsn, first.files, second.files, rules, tables)
 
 
 async def compare_output(trial: Trial) -> None:

@@ -108,7 +108,8 @@ class Switchboard:
             trial, run = found
             if op == "retry_planned":
                 task = run.task(message["task"], message["map_index"])
-                return reply(trial.tracker.plan_retry(task, message["wait"], message["since"], message["policy_wait"]))
+                trial.tracker.plan_retry(task, message["wait"], message["since"], message["policy_wait"])
+                return reply(None)
             of = Try(run=run.label, task=message["task"], map_index=message["map_index"], number=message["number"])
             execution = trial.executions.add(of, message.get("pid"))
             environment = trial.wiring.environment(execution.token)

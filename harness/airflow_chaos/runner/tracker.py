@@ -94,7 +94,9 @@ class Tracker:
             run.created = True
             date = datetime.fromisoformat(entry.date) if entry.date else None
             self._recorder.record(
-                RunCreated(run=run.label, role=run.role, dag=run.dag, run_id=run.run_id, stored_date=date, wall=entry.at)
+                RunCreated(
+                    run=run.label, role=run.role, dag=run.dag, run_id=run.run_id, stored_date=date, wall=entry.at
+                )
             )
         run.state, run.changed_at = entry.state or "queued", entry.read_at
         if run.state == "running":

@@ -148,7 +148,9 @@ class Trial:
             await self.stack.airflow.api.trigger(dag, run.run_id, stored, interval, self.scenario.conf)
         except HttpError as error:
             if error.status == 400:
-                raise ChaosError(f"Airflow refused to start {dag}; give it a `conf` that it accepts. {error.body}") from None
+                raise ChaosError(
+                    f"Airflow refused to start {dag}; give it a `conf` that it accepts. {error.body}"
+                ) from None
             raise
         return run
 

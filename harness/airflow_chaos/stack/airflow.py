@@ -64,7 +64,9 @@ class Airflow:
             process.kill_family()
             await process.ended()
 
-    async def serve(self, inspection: Inspection, dags: Collection[str], since: datetime, pools: Mapping[str, int]) -> None:
+    async def serve(
+        self, inspection: Inspection, dags: Collection[str], since: datetime, pools: Mapping[str, int]
+    ) -> None:
         """Returns once these DAGs, as they have been since that time, can be triggered."""
         self._preload = self._preload or inspection.preload
         processor = await self.ensure_part("dag-processor")

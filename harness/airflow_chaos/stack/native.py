@@ -82,7 +82,9 @@ class NativeStack:
                 state = StackState(
                     identity=identity,
                     password=secrets.token_hex(16),
-                    addresses=settings.Addresses(api=api, metadata=metadata, execution_api=api, metadata_client=metadata),
+                    addresses=settings.Addresses(
+                        api=api, metadata=metadata, execution_api=api, metadata_client=metadata
+                    ),
                     toxiproxy=toxiproxy,
                     slots=slots,
                 )

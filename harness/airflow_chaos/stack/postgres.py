@@ -69,14 +69,30 @@ class Postgres:
     def initialize(self) -> None:
         # Small WAL segments keep the folder quick to copy.
         options = ["--no-sync", "--wal-segsize=1", "--encoding=UTF8", "--locale=C", "--auth-local=trust"]
-        command = [self.bin_folder / "initdb", *options, "--auth-host=scram-sha-256", "-U", USER, "-D", self.data]
+        command: list[str | Path] = [
+            self.bin_folder / "initdb",
+            *options,
+            "--auth-host=scram-sha-256",
+            "-U",
+            USER,
+            "-D",
+            self.data,
+        ]
         done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env={}, **owner())
         if done.returncode:
             raise StackError(f"initdb from {self.bin_folder} failed in {self.folder}:\n{done.stderr.strip()}")
 
     async def start(self) -> None:
         listen = f"listen_addresses={'127.0.0.1' if self.port else ''}"
-        command = [self.bin_folder / "postgres", "-D", self.data, "-k", self.folder, "-p", str(self.port or 5432)]
+        command: list[str | Path] = [
+            self.bin_folder / "postgres",
+            "-D",
+            self.data,
+            "-k",
+            self.folder,
+            "-p",
+            str(self.port or 5432),
+        ]
         command += [f"--{setting}" for setting in (listen, *self._settings)]
         self.process = Process.spawn("Postgres", command, self.log, cwd=self.folder, env={"LC_ALL": "C"}, **owner())
         self._on_start(self.process)

@@ -59,5 +59,9 @@ def _psql(server: Postgres, database: str, file: Path, folder: Path) -> subproce
         stderr=subprocess.PIPE,
         errors="replace",
         cwd=folder,
-        env={"PATH": os.environ.get("PATH", ""), "PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"},
+        env={
+            "PATH": os.environ.get("PATH", ""),
+            "PGCLIENTENCODING": "UTF8",
+            "PGOPTIONS": "-c client_min_messages=error",
+        },
     )

@@ -1,0 +1,27 @@
+"""`up` and `down`."""
+
+from airflow_chaos.cli.app import app
+from airflow_chaos.cli.shared import (
+    AirflowVersion,
+    Config,
+    Jobs,
+    make_options,
+    project_of,
+)
+
+
+@app.command()
+def up(config: Config = None, airflow: AirflowVersion = None, jobs: Jobs = None) -> None:
+    """Keep a stack running, so that later commands start at once."""
+    from airflow_chaos.runner.warm import keep_warm
+
+    options = make_options(config, airflow=airflow, jobs=jobs)
+    keep_warm(project_of(options), options, print)
+
+
+@app.command()
+def down(config: Config = None) -> None:
+    """Remove the project's warm stacks."""
+    from airflow_chaos.runner.warm import remove_warm
+
+    remove_warm(project_of(make_options(config)), print)
