@@ -10,6 +10,7 @@ import struct
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import asyncpg
 import psycopg
@@ -463,11 +464,11 @@ def test_a_client_that_does_not_read_holds_postgres_back(rig):
 
 def test_cancel(rig):
     sleeping = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-    with contextlib.closing(psycopg.connect(rig.dsn)) as connection:
-        connection.pgconn.send_query(b"SELECT pg_sleep(60)")
+    with psycopg.connect(rig.dsn, autocommit=True) as connection, ThreadPoolExecutor(1) as pool:
+        asleep = pool.submit(connection.execute, "SELECT pg_sleep(%s)", [DEADLINE])
         eventually(lambda: rig.direct.execute(sleeping).rowcount)
         connection.cancel_safe()
-        assert b"canceling statement" in connection.pgconn.get_result().error_message
+        assert isinstance(asleep.exception(DEADLINE), psycopg.errors.QueryCanceled)
 
 
 def test_logging_in(rig):

@@ -139,7 +139,8 @@ class Conversation:
             # Inside a transaction there is a moment at which the work is done and not yet committed.
             exchange.ask("BEGIN")
             exchange.send(frame, WRAPPED)
-            yield from self._replies()
+            if any(each.kind is Kind.COPY for each in statements):
+                yield from self._replies()  # nothing can be sent ahead of its data
             yield from self._commit(frames.query("COMMIT"), UNWRAP)
             return
         exchange.send(frame, ROUND)
@@ -219,7 +220,7 @@ class Conversation:
         extended = request in (STEP, SYNC)
         stops = not transaction.inside_message and self._wants("before_commit")
         exchange.withholding = True
-        if stops or transaction.in_doubt or request is STEP:
+        if stops or request is STEP:
             yield from self._replies()
         doomed = exchange.aborted
         if transaction.in_doubt and not (doomed or exchange.changed_rows or transaction.inside_message):

@@ -12,6 +12,7 @@ _MOST_WITHHELD = 64 * 1024  # bytes of rows and notices
 _ENDS_A_STEP = frozenset(b"123TnCIs")
 _CHANGED_ROWS = re.compile(rb"(?:INSERT \d+|UPDATE|DELETE|MERGE) [1-9]")
 _NOT_IN_A_BLOCK = b"\0C25P01\0"  # the warning that SET CONSTRAINTS draws before a Sync
+_ALREADY_FAILED = b"\0C25P02\0"  # the answer to a question that was sent behind a statement that failed
 _FLUSH = frames.message(frames.FLUSH)
 
 
@@ -136,7 +137,8 @@ class Exchange:
             self.found = True
 
     def _error(self, frame: bytes, request: Request) -> None:
-        self._replies.append(frame)
+        if not (request.is_own and _ALREADY_FAILED in frame):
+            self._replies.append(frame)
         self.failed = self.aborted = True
         self.copying = False
         if request.is_step:
