@@ -175,6 +175,17 @@ class PartialFile(Event):
     clean_bytes: int
 
 
+class PartitionChanged(Event):
+    """What the run of an earlier date left in a table or a file was no longer so at the end."""
+
+    type: Literal["partition_changed"] = "partition_changed"
+    subject: str  # the table or path
+    date: str
+    change: Literal["lost", "altered", "doubled"]
+    rows: int | None = None  # how many; None for a file
+    column: str | None = None  # the one that holds the date, unless the name does
+
+
 class Requested(Event):
     """A request reached a service."""
 
@@ -219,6 +230,14 @@ class FaultTouched(Event):
 class FaultHealed(Event):
     type: Literal["fault_healed"] = "fault_healed"
     fault: int
+
+
+class PartDied(Event):
+    """One of Airflow's processes exited under a fault on another, and was restarted as a supervisor would."""
+
+    type: Literal["part_died"] = "part_died"
+    part: str
+    log: str = ""  # the end of its log
 
 
 class Cleared(Event):
@@ -279,11 +298,13 @@ AnyEvent = Annotated[
     | Committed
     | FileWritten
     | PartialFile
+    | PartitionChanged
     | Requested
     | Refused
     | FaultLanded
     | FaultTouched
     | FaultHealed
+    | PartDied
     | Cleared
     | Settled
     | Stalled

@@ -14,6 +14,8 @@ def install() -> None:
     # Each hook is imported only if its part of Airflow is, so a task's plain Python subprocess stays quick.
     for airflow_module, hooks, function in (
         ("airflow.sdk.execution_time.task_runner", "tasks", "patch_task_runner"),
+        ("airflow.sdk.execution_time.supervisor", "tasks", "patch_supervisor"),
+        ("airflow.api_fastapi.execution_api.versions", "warmup", "drop_older_api_versions"),
         ("airflow.models.taskinstance", "tasks_v2", "patch_task_instance"),
         ("airflow.cli.commands.task_command", "tasks_v2", "patch_task_command"),
         ("airflow.sdk.execution_time.context", "variables", "patch_sdk"),

@@ -17,11 +17,14 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
+from .warmup import preload, warm_up
+
 _SHARED_IMPORTS = (
     "airflow.__main__",
     "airflow.models.dag",
     "airflow.models.dagrun",
     "airflow.jobs.scheduler_job_runner",
+    "airflow.api_fastapi.execution_api.routes",
     "airflow.sdk.execution_time.supervisor",
     "airflow.sdk.execution_time.task_runner",
 )
@@ -51,13 +54,6 @@ def main(path: str) -> None:
             line.sendall(b"%d\n" % pid)
 
 
-def preload(modules: Any) -> None:
-    for name in modules:
-        with contextlib.suppress(Exception):  # not in this version; a task that needs it reports the error
-            importlib.import_module(name)
-    gc.freeze()  # keeps these pages shared with every fork
-
-
 def _become(request: dict[str, Any]) -> NoReturn:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -68,8 +64,8 @@ def _become(request: dict[str, Any]) -> NoReturn:
     status = 1
     try:
         if "preload" in request:
-            preload(request["preload"])
-            importlib.import_module(".warmup", __package__).warm_up()
+            warm_up(request["preload"])
+        gc.set_threshold(50_000)  # at the default of 700, start-ups and short tasks collect again and again
         gc.enable()
         sys.argv = request["argv"]
         importlib.import_module(request["module"]).main()

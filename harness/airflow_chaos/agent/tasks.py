@@ -23,6 +23,15 @@ def patch_task_runner(runner: Any) -> None:
         wrap(runner, "_evaluate_retry_policy", _evaluate_retry_policy)
 
 
+def patch_supervisor(supervisor: Any) -> None:
+    """If a task closes its sockets an instant before it can be reaped, its supervisor sleeps a whole heartbeat."""
+
+    def service(original: Original, process: Any, max_wait_time: float, *args: Any, **kwargs: Any) -> Any:
+        return original(process, max_wait_time if process._open_sockets else 0, *args, **kwargs)
+
+    wrap(supervisor.WatchedSubprocess, "_service_subprocess", service)
+
+
 def _parse(original: Original, what: Any, *args: Any, **kwargs: Any) -> Any:
     # Before the DAG file is parsed, so that its top-level code sees the lane too.
     lane = execution.begin(what.ti)

@@ -22,6 +22,7 @@ class Task:
     of: Try
     state: str = "none"
     since: float = 0  # scenario time
+    since_wall: float = 0
     due: float | None = None  # when its wait ends, once Airflow has said
     ended: float | None = None  # Unix time at which its last try ended
     pokes: int = 0
@@ -86,7 +87,7 @@ class Tracker:
 
     def plan_retry(self, task: Task, wait: float, since: float, policy_wait: float | None, wall: float = 0) -> None:
         if task.state == "up_for_retry" and task.due is None:
-            task.due = task.since + wait
+            task.due = task.since - max(task.since_wall - since, 0) + wait  # callbacks can run in between
             self._recorder.record(RetryPlanned(of=task.of, wait=wait, since=since, policy_wait=policy_wait, wall=wall))
 
     def _run_changed(self, run: Run, entry: Entry) -> None:
@@ -115,7 +116,7 @@ class Tracker:
             if state in _STATES_THAT_NAME_THEIR_TRY:
                 task.of = task.of.model_copy(update={"number": entry.number})
             task.pokes += state == "up_for_reschedule"
-            task.state, task.since, task.due = state, clock.now(), None
+            task.state, task.since, task.since_wall, task.due = state, clock.now(), entry.at, None
             run.changed_at = entry.read_at
             self._recorder.record(TaskState(of=task.of, state=state, wall=entry.at))
         if entry.retry_at is not None:

@@ -1,7 +1,6 @@
 """One scenario's course in one lane: trigger, break, wait, recover."""
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -16,9 +15,11 @@ from airflow_chaos.errors import ChaosError, InputError
 from airflow_chaos.faults.injector import Injector
 from airflow_chaos.history import MAIN, Aborted, Cleared, Finished, History, Settled, Started, Try
 from airflow_chaos.rest.http import HttpError
+from airflow_chaos.runner.dates import date_offset
 from airflow_chaos.runner.executions import Executions
 from airflow_chaos.runner.file_watch import FileWatch
 from airflow_chaos.runner.pacer import Pacer
+from airflow_chaos.runner.partitions import Partitions
 from airflow_chaos.runner.recorder import Recorder, wait_for_change
 from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.switchboard import RUN_PREFIX, Switchboard
@@ -72,6 +73,7 @@ class Trial:
         self.faults = Injector(self)
         self.wiring = Wiring(self)
         self.pacer = Pacer(self)
+        self.partitions = Partitions(self)
 
     async def run(self, conclude: Callable[["Trial"], Awaitable[None]]) -> History:
         """`conclude` looks at the output, if the runs come to an end."""
@@ -100,6 +102,7 @@ class Trial:
             run = await self.start_run(date.isoformat().removesuffix("T00:00:00+00:00"), "earlier", interval)
             if not await self.pacer.until_quiet() or run.state != "success":
                 return False
+        await self.partitions.note()
         self.faults.armed = True
         while await self.faults.land_next("before_run"):
             pass
@@ -155,11 +158,8 @@ class Trial:
         return run
 
     def _date_offset(self, date: datetime) -> int:
-        """Airflow allows one run per logical date. Its jitter hashes the date, so the offset follows from the name."""
         dag = self.dags[self.scenario.dag]
-        offset = 1 + int.from_bytes(hashlib.sha256(self.scenario.name.encode()).digest()[:4]) % 990_000
-        if dag.end_date and date + timedelta(seconds=1) > dag.end_date:  # past its end, a run has no tasks
-            offset = 0 if dag.start_date == date else -offset
+        offset = date_offset(self.scenario.name, dag, date)
         taken = {stored for trial in self.switchboard.trials for stored in trial.stored_dates}
         while (dag.id, date + timedelta(microseconds=offset)) in taken:
             offset += 1

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_chaos.errors import StackError
+from airflow_chaos.errors import InputError, StackError
 from airflow_chaos.rest.api import USER as API_USER
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cached
@@ -63,12 +63,15 @@ def provision(project: Project, say: Say) -> Programs:
 
 
 def _toxiproxy(project: Project, say: Say) -> tuple[Path | None, tuple[str, ...]]:
-    if project.proxy == "built-in":
+    proxy = os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy
+    if proxy not in ("auto", "toxiproxy", "built-in"):
+        raise InputError(f"AIRFLOW_CHAOS_PROXY is {proxy!r}. Set it to auto, toxiproxy or built-in.")
+    if proxy == "built-in":
         return None, ()
     try:
         return find_toxiproxy(say), ()
     except StackError as error:
-        if project.proxy == "toxiproxy":
+        if proxy == "toxiproxy":
             raise
         return None, (f"No Toxiproxy could be had, so drop, reset and hang use the built-in cuts. {error}",)
 

@@ -1,0 +1,58 @@
+"""However a command ends, no process is left and the results so far are written."""
+
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from support.loads import fault, write_project
+from support.watching import Watched, eventually
+
+FAILING = {"dag": "simple", "faults": [fault("drop", "after_commit")]}
+ENDLESS = {"dag": "simple", "faults": [fault("pause", "before_commit", "1h")]}
+
+
+def stopped_warehouse(harness):
+    harness.look()
+    return any(it.name() == "postgres" and it.status() == psutil.STATUS_STOPPED for it in harness.survivors())
+
+
+def start_midway(tmp_path):
+    """One scenario has finished, and the other has its warehouse frozen."""
+    project = write_project(tmp_path / "project", {"finished": FAILING, "endless": ENDLESS})
+    harness = Watched("run", cwd=project, out=tmp_path / "out")
+    eventually(harness.results)
+    eventually(lambda: stopped_warehouse(harness))
+    return harness
+
+
+def stack_folder(harness):
+    return next(Path(it.cwd()).parents[1] for it in harness.survivors() if it.name() == "postgres")
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_results_and_no_process(tmp_path, number, code):
+    harness = start_midway(tmp_path)
+    folder = stack_folder(harness)
+    listening = [it.laddr.ip for p in harness.survivors() for it in p.net_connections() if it.status == "LISTEN"]
+    assert set(listening) == {"127.0.0.1"}
+    harness.process.send_signal(number)
+    assert harness.wait() == code, harness.text
+    if number == signal.SIGKILL:  # the watchdog takes over
+        eventually(lambda: not harness.survivors() and not folder.exists(), 30)
+    else:
+        assert (harness.out / "report.html").exists()
+    assert (harness.survivors(), folder.exists()) == ([], False)
+    assert "Traceback" not in harness.text
+    results = harness.results()
+    assert (results["interrupted"], [it["name"] for it in results["scenarios"]]) == (True, ["finished"])
+
+
+def test_a_proxy_that_dies_is_named_and_never_a_pass(tmp_path):
+    harness = start_midway(tmp_path)
+    next(it for it in harness.survivors() if it.name().startswith("toxiproxy")).kill()
+    assert harness.wait() == 1, harness.text  # the finished scenario's failure outranks the inconclusive one
+    endless = harness.results()["scenarios"][1]
+    assert endless["verdict"] == "inconclusive"
+    assert "Toxiproxy died by itself" in endless["reasons"][0]
+    assert harness.survivors() == []

@@ -1,0 +1,52 @@
+"""Starts the command line in the background, and keeps note of every process that it starts."""
+
+import contextlib
+import json
+import subprocess
+import time
+
+import psutil
+from support.command import COMMAND
+
+
+def eventually(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited event did not come"
+        time.sleep(0.05)
+    return value
+
+
+class Watched:
+    def __init__(self, *arguments, cwd, out):
+        self.out, self.seen = out, set()
+        command = [*COMMAND, *map(str, arguments), "--out", str(out)]
+        self._log = out.with_suffix(".log")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
+
+    @property
+    def text(self):
+        return self._log.read_text()
+
+    def look(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.seen.update(psutil.Process(self.process.pid).children(recursive=True))
+
+    def results(self):
+        self.look()
+        path = self.out / "results.json"
+        assert path.exists() or self.process.poll() is None, self.text
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def wait(self):
+        eventually(lambda: self.look() or self.process.poll() is not None)
+        return self.process.returncode
+
+    def survivors(self):
+        alive = []
+        for process in self.seen:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.append(process)
+        return alive
