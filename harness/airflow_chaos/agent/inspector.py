@@ -44,7 +44,8 @@ def main() -> None:
             for dag in _parse(path):
                 schedule = Schedule(dag)
                 answer["dags"][dag.dag_id] = spec = _describe_dag(dag, name, schedule)
-                answer["intervals"][dag.dag_id] = schedule.intervals(request["dags"].get(dag.dag_id, ()))
+                dates = request["dags"].get(dag.dag_id) or schedule.dates_to_explore()
+                answer["intervals"][dag.dag_id] = schedule.intervals(dates)
                 answer["valid_until"].append(schedule.changes_at.timestamp())
                 wanted |= set(spec["triggers"])
             imported |= _imports(sources[path])

@@ -32,6 +32,13 @@ class Schedule:
         """By date, and under "default"."""
         return {"default": self._latest(), **{date: self._at(datetime.fromisoformat(date)) for date in dates}}
 
+    def dates_to_explore(self) -> list[str]:
+        """The default date, and then the first, in case the seed rows give the default one nothing to do."""
+        latest = self._latest()["logical_date"]
+        first = self._first[0].data_interval.start if self._first else self.start
+        dates = [latest, first] if first and first < latest else [latest]
+        return [datetime.fromtimestamp(date.timestamp(), timezone.utc).isoformat() for date in dates]
+
     def _at(self, date: datetime) -> dict[str, datetime]:
         runs = self._runs(date, 1) if self.period else []
         length = runs[0].data_interval.end - runs[0].data_interval.start if runs else timedelta()

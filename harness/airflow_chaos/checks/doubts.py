@@ -10,6 +10,7 @@ from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import (
     MAIN,
     Aborted,
+    CleanRun,
     Compared,
     FaultLanded,
     FaultTouched,
@@ -19,6 +20,8 @@ from airflow_chaos.history import (
     Stalled,
 )
 from airflow_chaos.scenario.model import Fault
+
+EXPLORED = "explored"  # the tag of a scenario that `explore` made
 
 
 def spoilers(digest: Digest) -> list[str]:
@@ -79,18 +82,23 @@ def _why_not_landed(digest: Digest, fault: Fault) -> str:
 
 
 def failed_clean_run(digest: Digest) -> Iterator[str]:
-    start, clean = digest.start, digest.start.clean
-    expected = start.scenario.expect.run == "failed" or (start.scenario.expect.run == "any" and not start.explored)
-    if clean is None or clean.state == "success" or expected:
-        return
+    clean, scenario = digest.start.clean, digest.start.scenario
+    # A saved finding lets a fault turn the run red, but a "repair" that breaks the DAG must not pass it.
+    explored = digest.start.explored or EXPLORED in scenario.tags
+    expected = scenario.expect.run == "failed" or (scenario.expect.run == "any" and not explored)
+    if clean and clean.state != "success" and not expected and (clean.state == "failed" or not clean.doubts):
+        if_meant = "" if explored else " If it is meant to fail, set `expect.run` to `failed`."
+        yield describe_failed_clean_run(clean) + if_meant
+
+
+def describe_failed_clean_run(clean: CleanRun) -> str:
     task = next((label for label, state in clean.tasks.items() if state == "failed"), None)
     error = clean.errors.get(task or "")
     cause = (f": `{task}` failed" if task else "") + (f" with {quote(error, 240)}" if error else "")
-    if clean.state == "failed" or not clean.doubts:
-        yield (
-            f"The DAG does not succeed even with no faults{cause}. So there is nothing to compare with. Give it the "
-            "tables, Variables and connections that it needs in chaos.yaml, or set `expect.run` to `failed`."
-        )
+    return (
+        f"The DAG does not succeed even with no faults{cause}. So there is nothing to compare with. Give it the "
+        "tables, Variables and connections that it needs in chaos.yaml."
+    )
 
 
 def refusals(digest: Digest) -> Iterator[str]:

@@ -1,0 +1,83 @@
+"""Reads a DAG's clean run: either it has cuts to try, or there is a reason why not."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_chaos.checks.doubts import EXPLORED, describe_failed_clean_run, describe_refusal
+from airflow_chaos.explore.cuts import Cut, find_cuts
+from airflow_chaos.explore.footprints import footprints
+from airflow_chaos.history import Refused, RunCreated
+from airflow_chaos.results import Verdict
+from airflow_chaos.runner.reference import Reference
+from airflow_chaos.runner.session import Session
+from airflow_chaos.scenario.model import Expect, Scenario
+
+
+@dataclass(frozen=True)
+class Survey:
+    clean: Scenario  # each cut's scenario is this one with a fault
+    cuts: list[Cut] = field(default_factory=list)
+    triggered: frozenset[str] = frozenset()  # DAGs whose tasks are among the cuts
+    verdict: Verdict | None = None  # on the whole DAG, if it has no cuts
+    reasons: tuple[str, ...] = ()
+
+    def scenario(self, cut: Cut) -> Scenario:
+        name = f"{self.clean.dag}: {cut.fault.describe()}"
+        return self.clean.model_copy(update={"name": name, "faults": (cut.fault,)})
+
+
+async def survey(session: Session, dag: str, conf: dict[str, Any]) -> Survey:
+    """On the first of the DAG's dates that gives it work to do, since seed rows are seldom about yesterday."""
+    inspection = session.bench.inspection
+    tried = []
+    for key, interval in inspection.intervals[dag].items():
+        if key != "default":
+            clean = Scenario(
+                name=dag,
+                dag=dag,
+                logical_date=interval.logical_date,
+                conf=conf,
+                expect=Expect(run="any"),
+                tags=(EXPLORED,),
+            )
+            tried.append((clean, await session.clean_runs.reference(clean)))
+            if tried[-1][1].clean.state != "success" or tried[-1][1].leaves_output:
+                break
+    usable = (pair for pair in tried if pair[1].clean.state == "success" and pair[1].leaves_output)
+    clean, reference = next(usable, tried[0])
+    if reasons := _unfit(reference):
+        return Survey(clean, verdict="inconclusive", reasons=reasons)
+    prints = footprints(reference.events)
+    if not reference.leaves_output:
+        refused = {event.address: event for event in reference.events if isinstance(event, Refused)}
+        if refused:
+            return Survey(clean, verdict="inconclusive", reasons=tuple(map(describe_refusal, refused.values())))
+        dates = " or ".join(f"{it.logical_date:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for it, _ in tried)
+        if not any(footprint.writes for footprint in prints.values()):
+            return Survey(clean, verdict="skipped", reasons=(_writes_nothing(reference, dates),))
+        notice = (
+            f"{dag} adds no rows to any table on {dates}, so its cuts prove little. "
+            "Add source rows to `warehouse.setup`, or choose another date with --date."
+        )
+        session.terminal.notice(notice)
+        session.out.update(notices=(*session.out.results.notices, notice))
+    cuts = find_cuts(dag, inspection.family(dag), prints, sorted(session.stack.project.services))
+    runs = (event for event in reference.events if isinstance(event, RunCreated))
+    return Survey(clean, cuts, frozenset(run.dag for run in runs if run.role == "triggered"))
+
+
+def _unfit(reference: Reference) -> tuple[str, ...]:
+    """A doubt about one table or file is left to each cut, which can still show a defect in the others."""
+    clean = reference.clean
+    if clean.state == "failed":
+        return describe_failed_clean_run(clean), *clean.doubts
+    return tuple(doubt for doubt in clean.doubts if doubt not in reference.local_doubts)
+
+
+def _writes_nothing(reference: Reference, dates: str) -> str:
+    reason = f"Its clean run on {dates} wrote nothing to the warehouse, a service or `outputs`, so no cut was tried."
+    if reference.serial_reason and " writes " in reference.serial_reason:
+        return f"{reason} But {reference.serial_reason}: add that folder to `outputs` in chaos.yaml to test it."
+    if reference.clean.contacts:
+        return f"{reason} If it had no rows to work on, add some to `warehouse.setup`, or give --date."
+    return reason
