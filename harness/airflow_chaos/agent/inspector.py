@@ -158,7 +158,7 @@ def _describe_task(task: Any) -> dict[str, Any]:
 
 
 def _origin(task: Any, name: str, default: Any) -> str:
-    """Airflow merges these before the task sees them, so a task that repeats an inherited value counts as inheriting."""
+    """Airflow merges these before the task sees them, so one that repeats an inherited value counts as inheriting."""
     inherited = dict(task.dag.default_args)
     groups = []
     group = task.task_group

@@ -8,7 +8,7 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import FAILED, TRY_FAILED, Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
-from airflow_chaos.checks.touch import reports_failed_run
+from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
 from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import CleanRun, History, Refused, Try
 from airflow_chaos.results import Finding
@@ -40,6 +40,7 @@ def _poisoned(story: Story) -> Iterator[Attempt]:
             and not _fails_anyway(story, clean, attempt)
             and attempt.of not in excused
             and not reports_failed_run(digest, attempt)
+            and not stopped_by_fail_fast(digest, attempt)
         ):
             yield attempt
 

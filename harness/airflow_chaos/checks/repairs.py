@@ -18,6 +18,7 @@ INCREMENT = (
     "or record the run in a ledger table in the same transaction and skip the update if it is there."
 )
 REPEATED_WRITE = "Make the write give the same result when it runs twice: upsert on a key, or replace the partition."
+LOG = "If the table is meant to record every try, mark it `append_only` under `tables` in chaos.yaml."
 SWALLOWED = "Let the error escape the task, so that Airflow retries it. Catching it turns lost work into a green run."
 WATERMARK = (
     "Commit the watermark, marker or delete in the same transaction as the rows that it stands for, "

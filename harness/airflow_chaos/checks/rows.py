@@ -11,7 +11,7 @@ from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story, Suspect
 from airflow_chaos.checks.wording import count, quote, sentence
 from airflow_chaos.evidence import TableComparison
-from airflow_chaos.history import Committed, Compared, History, Try
+from airflow_chaos.history import CallbackRan, CodeStarted, Committed, Compared, History, Try
 from airflow_chaos.results import Finding
 
 _NAME = r'(?:"[^"]+"|[\w$]+)'
@@ -20,6 +20,7 @@ _WRITE = re.compile(
     rf"(?:\s+(?:table|only|if\s+not\s+exists)\b)*\s+({_NAME}(?:\.{_NAME})*)",
     re.IGNORECASE,
 )
+_LOG_NAME = re.compile(r"(?<![a-z])(audit|logs?|history|attempts)(?![a-z])")
 _INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?\1\b[^=]{0,12}?(?:[-+*]|\|\|)', re.I)
 
 
@@ -48,21 +49,24 @@ def check_rows(history: History) -> Iterator[Finding]:
     tables = [table for compared in digest.each(Compared) for table in compared.tables if differences(table)]
     if not tables:
         return
-    story, writes = Story(digest), _writes_by_table(digest)
+    story, writes, alarms = Story(digest), _writes_by_table(digest), _alarms(digest)
     for table in tables:
         *qualifiers, name = table.table.replace('"', "").lower().split(".")
         schema = qualifiers[-1] if qualifiers else "public"
         own = [write for write in writes[name] if write.schema in (None, schema)]
         for code, difference in differences(table).items():
+            if code == "duplicate-rows" and own and all(id(write.commit) in alarms for write in own):
+                continue
             blame = _blame_loss(story, own) if code == "missing-rows" else _blame_repeat(story, own)
             message = f"{story.opening()} `{table.table}` {difference}. {blame.story}".rstrip()
+            may_be_log = code == "duplicate-rows" and _LOG_NAME.search(table.table.lower())
             yield about(
                 blame.of,
                 code,
                 message,
                 subject=table.table,
                 statement=blame.statement,
-                repair=blame.repair,
+                repair=f"{blame.repair} {repairs.LOG}" if may_be_log else blame.repair,
                 table=table,
             )
 
@@ -111,6 +115,21 @@ def _writes_by_table(digest: Digest) -> dict[str, list[_Write]]:
                     schema = qualifiers[-1] if qualifiers else None
                     writes[name].append(_Write(commit, schema, verb.split()[0].lower(), statement))
     return writes
+
+
+def _alarms(digest: Digest) -> set[int]:
+    """The ids of the commits that only report a failure. A clean run has none, and rightly."""
+    alarms, in_callback = set(), set()
+    for event in digest:
+        if type(event) is CallbackRan and event.kind != "success":
+            in_callback.add(event.of)
+        elif type(event) is CodeStarted:
+            in_callback.discard(event.of)
+        elif type(event) is Committed:
+            spec = digest.instance(event.of).spec
+            if event.of in in_callback or (spec and spec.trigger_rule in ("one_failed", "all_failed")):
+                alarms.add(id(event))
+    return alarms
 
 
 def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import FINISHED, Digest, Instance, Step
 from airflow_chaos.checks.finding import about, once_per_task
-from airflow_chaos.checks.touch import reports_failed_run
+from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
 from airflow_chaos.checks.wording import count, quote, tries
 from airflow_chaos.history import History
 from airflow_chaos.results import Finding
@@ -53,4 +53,5 @@ def _ends_early(digest: Digest, instance: Instance, step: Step) -> bool:
     attempt = instance.attempts[step.number]
     # A trigger may fail its task outright, and then none of the task's code runs to say so.
     by_trigger = step.previous in ("deferred", "awaiting_input")
-    return by_trigger or bool(attempt.ended and attempt.ended.forbids_retry) or reports_failed_run(digest, attempt)
+    forbidden = bool(attempt.ended and attempt.ended.forbids_retry)
+    return by_trigger or forbidden or reports_failed_run(digest, attempt) or stopped_by_fail_fast(digest, attempt)

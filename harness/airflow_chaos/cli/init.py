@@ -1,1 +1,31 @@
 """`init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_chaos.cli.app import app
+from airflow_chaos.errors import InputError
+
+
+@app.command()
+def init(
+    github: Annotated[bool, typer.Option("--github", help="Also write a nightly GitHub Actions workflow.")] = False,
+) -> None:
+    """Write a first chaos.yaml for the Airflow project in this folder."""
+    from airflow_chaos.scenario.loading import CONFIG_NAME
+    from airflow_chaos.starter.draft import Draft
+    from airflow_chaos.workflow import write_workflow
+
+    root = Path.cwd()
+    config = root / CONFIG_NAME
+    if not config.exists():
+        draft = Draft(root)
+        with config.open("x", encoding="utf-8") as file:
+            file.write(draft.text)
+        print(f"Wrote {config}:\n\n{draft.text}\nNext: airflow-chaos explore --all")
+    elif not github:
+        raise InputError(f"{config} already exists, and was left as it is. Edit it, or remove it to get a new one.")
+    if github:
+        print(f"Wrote {write_workflow(root)}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from airflow_chaos.history import FileWritten, PartialFile, Try
 from airflow_chaos.stack.outside import signature
+from airflow_chaos.warehouse.catalog import replace_aliases
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
@@ -21,7 +22,9 @@ class FileWatch:
         self._mentioned: dict[str, tuple[int, int] | None] = {}
 
     def label(self, path: str) -> str:
-        return str(Path(path).relative_to(self._trial.work)) if Path(path).is_relative_to(self._trial.work) else path
+        work = self._trial.work
+        name = str(Path(path).relative_to(work)) if Path(path).is_relative_to(work) else path
+        return replace_aliases(name, self._trial.aliases)
 
     def will_write(self, path: str) -> str | None:
         """Why writing this path disturbs other runs, if it does."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from airflow_chaos.agent.guard.policy import NO_LANE_PORT
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.ports import HOST
 from airflow_chaos.stack.postgres import USER
@@ -31,7 +32,7 @@ def task_environment(
     services: Mapping[str, Endpoint] = {},
 ) -> dict[str, str]:
     """With no `ports`, it is the environment in which DAGs are parsed: the same names, leading nowhere."""
-    port = ports.get("warehouse", 1)
+    port = ports.get("warehouse", NO_LANE_PORT)
     database = project.warehouse.databases[0]
     placeholders = {
         "WAREHOUSE_URL": f"postgresql://{USER}:{password}@{HOST}:{port}/{quote(database)}",
@@ -41,7 +42,7 @@ def task_environment(
         "WAREHOUSE_PASSWORD": password,
         "WAREHOUSE_DATABASE": database,
         "CHAOS_WORKDIR": str(work),
-        **{f"{name.upper()}_URL": f"http://{HOST}:{ports.get(name, 1)}" for name in project.services},
+        **{f"{name.upper()}_URL": f"http://{HOST}:{ports.get(name, NO_LANE_PORT)}" for name in project.services},
     }
     login = {"conn_type": "postgres", "host": HOST, "port": port, "login": USER, "password": password}
     connections = {
@@ -55,7 +56,7 @@ def task_environment(
         aliases |= dict.fromkeys(settings.aliases, name)
     routes = {
         "targets": {name: {"port": number, "password": password} for name, number in ports.items()},
-        "aliases": {alias: target for alias, target in aliases.items() if target in ports},
+        "aliases": aliases,
         "stack": stack_ports,
         "allow": project.allow_hosts,
     }

@@ -13,6 +13,7 @@ from . import family
 ROUTES = "AIRFLOW_CHAOS_ROUTES"
 WAREHOUSE = "warehouse"
 LOOPBACK = "127.0.0.1"
+NO_LANE_PORT = 1  # where the warehouse and the services are said to be while DAG files are parsed
 _LOCALHOST = {"localhost", LOOPBACK, "::1", "::ffff:127.0.0.1", "0.0.0.0", "::", ""}
 
 
@@ -62,6 +63,12 @@ class Policy:
     def alias(self, host: str, port: int | None) -> Target | None:
         return next((target for pattern, target in self._aliases if pattern.matches(host, port)), None)
 
+    def is_out_of_reach(self, host: str, port: int | None) -> bool:
+        """Whether this is the warehouse or a service, asked for by a process that belongs to no run."""
+        if canonical(host) == "localhost" and port == NO_LANE_PORT:
+            return True
+        return any(target is None and pattern.matches(host, port) for pattern, target in self._aliases)
+
     def allows(self, host: str, port: int | None) -> bool:
         """With no port: whether it allows any. An alias outranks `allow_hosts`."""
         if port is not None and any(pattern.matches(host, port) for pattern, _ in self._aliases):
@@ -108,6 +115,12 @@ def address(host: str, port: int | None) -> str:
 def refuse(refused: str) -> str:
     """Reports the address, and returns the text for the client's error."""
     _tell("refused", address=refused)
+    if current().is_out_of_reach(*Pattern.parse(refused)):
+        return (
+            f"airflow-chaos refused a connection to {refused}: the warehouse and the services exist only for a run, "
+            "and this code connects while its DAG file is parsed. Move the query into a task (map over its result "
+            "with .expand() if it decides which tasks there are), or take the values from a Variable."
+        )
     return (
         f"airflow-chaos refused a connection to {refused}, which the test stack does not provide. In chaos.yaml, "
         "list it under the `aliases` of the warehouse or of a service, or under `allow_hosts` to really reach it."
