@@ -249,6 +249,14 @@ class Cleared(Event):
     by: Literal["fault", "harness"]
 
 
+class TriesListed(Event):
+    """The tries that Airflow's REST API lists for a task instance of which a try died."""
+
+    type: Literal["tries_listed"] = "tries_listed"
+    of: Try
+    numbers: tuple[int, ...]
+
+
 class Settled(Event):
     """The run is as the faults left it, and `expect` is judged here. What follows is the harness's recovery."""
 
@@ -306,6 +314,7 @@ AnyEvent = Annotated[
     | FaultHealed
     | PartDied
     | Cleared
+    | TriesListed
     | Settled
     | Stalled
     | Compared

@@ -15,7 +15,6 @@ def install() -> None:
     for airflow_module, hooks, function in (
         ("airflow.sdk.execution_time.task_runner", "tasks", "patch_task_runner"),
         ("airflow.sdk.execution_time.supervisor", "tasks", "patch_supervisor"),
-        ("airflow.api_fastapi.execution_api.versions", "warmup", "drop_older_api_versions"),
         ("airflow.models.taskinstance", "tasks_v2", "patch_task_instance"),
         ("airflow.cli.commands.task_command", "tasks_v2", "patch_task_command"),
         ("airflow.sdk.execution_time.context", "variables", "patch_sdk"),

@@ -46,7 +46,7 @@ def begin(ti: Any) -> dict[str, Any]:
     """As `join`, for the process that runs the task."""
     global _lifeline
     _lifeline = channel.connect()
-    reply = channel.ask_on(_lifeline, "begin", pid=os.getpid(), **identity(ti))
+    reply = channel.ask_on(_lifeline, "begin", pid=os.getpid(), id=str(getattr(ti, "id", "")), **identity(ti))
     _enter(reply)
     return reply
 

@@ -65,6 +65,8 @@ def _become(request: dict[str, Any]) -> NoReturn:
     try:
         if "preload" in request:
             warm_up(request["preload"])
+        if request.get("standby"):
+            os.kill(os.getpid(), signal.SIGSTOP)
         gc.set_threshold(50_000)  # at the default of 700, start-ups and short tasks collect again and again
         gc.enable()
         sys.argv = request["argv"]

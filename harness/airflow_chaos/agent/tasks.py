@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -29,6 +30,8 @@ def patch_supervisor(supervisor: Any) -> None:
     def service(original: Original, process: Any, max_wait_time: float, *args: Any, **kwargs: Any) -> Any:
         return original(process, max_wait_time if process._open_sockets else 0, *args, **kwargs)
 
+    if heartbeat := os.environ.get("AIRFLOW_CHAOS_HEARTBEAT"):  # the setting itself takes only whole seconds
+        supervisor.MIN_HEARTBEAT_INTERVAL = float(heartbeat)
     wrap(supervisor.WatchedSubprocess, "_service_subprocess", service)
 
 

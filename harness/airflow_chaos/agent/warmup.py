@@ -1,4 +1,4 @@
-"""Spares Airflow work that changes no outcome: above all, what every task would otherwise do for itself."""
+"""Does once, before the workers fork, what every task would otherwise do for itself."""
 
 from __future__ import annotations
 
@@ -42,23 +42,14 @@ def warm_up(modules: Iterable[str]) -> None:
     preload((*_IMPORTED_BY_EVERY_TASK, *modules))
 
 
-def drop_older_api_versions(versions: Any) -> None:
-    """The API server takes seconds to build routes for workers older than itself, and this stack has none."""
-    from airflow.sdk.api.datamodels._generated import API_VERSION
-
-    bundle = versions.bundle
-    if bundle.versions[0].value == API_VERSION and not bundle.head_version.changes:
-        newest = versions.Version(API_VERSION)
-        versions.bundle = versions.VersionBundle(versions.HeadVersion(), newest, api_version_var=bundle.api_version_var)
-
-
 def _build_validators_once() -> None:
     """Each task builds the same five pydantic validators, which takes a sixth of its time."""
     from pydantic import JsonValue, TypeAdapter
 
     comms: Any = sys.modules["airflow.sdk.execution_time.comms"]
     runner: Any = sys.modules["airflow.sdk.execution_time.task_runner"]
-    built = [(kind, TypeAdapter(kind)) for kind in (comms.ToTask, JsonValue)]
+    kinds: list[Any] = [comms.ToTask, JsonValue]
+    built: list[tuple[Any, Any]] = [(kind, TypeAdapter(kind)) for kind in kinds]
 
     @functools.wraps(TypeAdapter, updated=())
     def adapter(kind: Any, **options: Any) -> Any:

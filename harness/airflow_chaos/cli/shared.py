@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_chaos.errors import InputError
-from airflow_chaos.runner.options import Options, default_jobs
+from airflow_chaos.runner.options import PLATFORM_SUITE, Options, default_jobs
 
 if TYPE_CHECKING:
     from airflow_chaos.scenario.loading import LoadedScenario
@@ -45,11 +45,33 @@ def make_options(
 def project_of(options: Options) -> "Project":
     from airflow_chaos.scenario.loading import load_project
 
-    project = load_project(options.config, Path.cwd())
+    return _with_version(load_project(options.config, Path.cwd()), options)
+
+
+def platform_project(options: Options) -> "Project":
+    """The built-in DAGs, on the Airflow that the user's chaos.yaml describes, if there is one."""
+    from airflow_chaos.scenario.loading import load_project
+
+    project = load_project(PLATFORM_SUITE / "chaos.yaml", PLATFORM_SUITE)
+    if options.config or any((folder / "chaos.yaml").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
+        own = project_of(options)
+        project = project.model_copy(update={"airflow": own.airflow, "proxy": own.proxy})
+    return _with_version(project, options)
+
+
+def _with_version(project: "Project", options: Options) -> "Project":
     if options.airflow is None:
         return project
     airflow = project.airflow.model_copy(update={"version": options.airflow, "python": None})
     return project.model_copy(update={"airflow": airflow})
+
+
+def select_platform(project: "Project", options: Options) -> "list[LoadedScenario]":
+    """Those that this version and executor can carry out."""
+    folders = ["scenarios", "celery"] if project.airflow.executor == "celery" else ["scenarios"]
+    chosen = select_scenarios([PLATFORM_SUITE / folder for folder in folders], project, options)
+    is_airflow_2 = project.airflow.version.lstrip("v").startswith("2")
+    return [loaded for loaded in chosen if not (is_airflow_2 and "airflow-3" in loaded.scenario.tags)]
 
 
 def select_scenarios(paths: Sequence[Path] | None, project: "Project", options: Options) -> "list[LoadedScenario]":

@@ -2,6 +2,7 @@
 
 from airflow_chaos.faults.base import Disruption, disrupts
 from airflow_chaos.gate import Hit, Release
+from airflow_chaos.runner.recovery import clear
 
 
 @disrupts(("clear",), "run")
@@ -14,5 +15,5 @@ class Clear(Disruption):
         names = [self.fault.task] if self.fault.task else list(self.trial.dags[run.dag].tasks)
         if any(task.of.number for task in run.tasks.values() if task.of.task in names):  # something had run
             self.touch(hit.by if hit else None)
-        await self.trial.clear(run, [(name, -1) for name in names], by="fault")
+        await clear(self.trial, run, [(name, -1) for name in names], by="fault")
         return Release.PASS

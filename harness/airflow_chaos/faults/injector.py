@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from airflow_chaos.faults.base import Disruption, Moment, disruption_for
+from airflow_chaos.faults.platform import PlatformFault
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.history import MAIN, Contacted, Event, FaultHealed, FaultLanded, FaultTouched, Try
 from airflow_chaos.runner.recorder import wait_for_change
@@ -46,12 +47,18 @@ class Injector:
         self.armed = False  # not during the runs of earlier dates, or the harness's recovery
 
     def _plan(self, index: int, fault: Fault) -> _Plan:
+        fault = self._trial.reference.fit(fault) if self._trial.reference else fault
         kind = disruption_for(fault, self._trial.project.services)
         assert kind is not None
         disruption = kind(index, fault, self._trial)
         if fault.at is None and disruption.lands == "first_contact":
             return _Plan(disruption, At(point="connect" if fault.target in self._relayed else "start"))
         return _Plan(disruption, fault.at)
+
+    async def prepare(self) -> None:
+        for plan in self._plans:
+            if isinstance(plan.disruption, PlatformFault):
+                await plan.disruption.prepare()
 
     def wants(self, target: str, point: Point, by: Try) -> bool:
         return any(self._awaits(plan, target, point, by) or self._paces(plan, point) for plan in self._plans)
@@ -78,7 +85,7 @@ class Injector:
                     release = max(release, asked, key=lambda it: it.value)
                     held_by.append(plan)
         for plan in held_by:  # a frozen server delivers nothing that it has not sent yet
-            while plan.fault.kind == "pause" and plan.fault.target != "task" and plan.phase == "active":
+            while plan.fault.kind == "pause" and plan.fault.target == "warehouse" and plan.phase == "active":
                 await wait_for_change(self._trial.recorder.watch(), 1)
         if release is Release.PASS:
             await self.pace(hit.point, hit.by)
@@ -155,9 +162,11 @@ class Injector:
         at = plan.at
         if not (self.armed and plan.phase == "armed" and at and at.point == point):
             return False
-        if point in _POINTS_ON_ANY_TARGET and plan.fault.target in self._relayed and plan.fault.target != target:
-            # A warehouse fault can still be tied to a request, which no warehouse receives.
-            return point != "connect" and plan.fault.target == "warehouse" and _names(at, by)
+        if point in _POINTS_ON_ANY_TARGET:
+            # They mean the fault's own target if it has such points, and otherwise the warehouse or any service.
+            sources = self._relayed if point == "connect" else (*self._trial.project.services, "execution-api")
+            if target != plan.fault.target and (plan.fault.target in sources or target == "execution-api"):
+                return False
         return plan.fault.at is None or _names(at, by)
 
     async def _land(self, plan: _Plan, held: bool) -> Release:
@@ -180,7 +189,7 @@ class Injector:
         spent = held and hit is not None and hit.target == fault.target and release is Release.CLOSE
         if fault.duration is not None:
             plan.due = self._clock.now() + fault.duration
-        elif spent or not plan.disruption.lasts:
+        elif spent or not plan.disruption.lasts or plan.disruption.breaks_airflow:
             await self._heal(plan)
         self._trial.recorder.notify()
         return release

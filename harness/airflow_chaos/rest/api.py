@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from airflow_chaos.dagspec import Interval
 from airflow_chaos.rest.http import Http, HttpError
@@ -18,7 +19,8 @@ class AirflowApi:
         self._prefix = "/api/v2" if major >= 3 else "/api/v1"
 
     async def is_up(self) -> bool:
-        return await self.http.answers(f"{self._prefix}/version")
+        # The execution API builds its routes at its first request, which would hold the first task up for seconds.
+        return await self.http.answers("/execution/health" if self._major >= 3 else f"{self._prefix}/version")
 
     async def trigger(self, dag: str, run_id: str, date: datetime, interval: Interval, conf: dict[str, Any]) -> None:
         body = {
@@ -45,6 +47,12 @@ class AirflowApi:
             "dry_run": False,
         }
         await self._call("POST", f"/dags/{dag}/clearTaskInstances", body)
+
+    async def tries(self, dag: str, run_id: str, task: str, map_index: int) -> tuple[int, ...]:
+        instance = "/".join([quote(task), *([str(map_index)] if map_index >= 0 else [])])
+        reply = await self._call("GET", f"/dags/{dag}/dagRuns/{quote(run_id, safe='')}/taskInstances/{instance}/tries")
+        listed = reply.get("task_instances") or reply.get("task_instances_history") or ()
+        return tuple(sorted({entry["try_number"] for entry in listed}))
 
     async def _call(self, method: str, path: str, body: object = None) -> Any:
         if not self.http.headers:

@@ -32,6 +32,10 @@ class AirflowDatabase:
                 user=USER,
             )
 
+    async def remove_journal(self) -> None:
+        """Before a migration, whose rewriting of rows is no change of state."""
+        await self._run("DROP FUNCTION chaos.note_task, chaos.note_run CASCADE")
+
     async def parsed_since(self, since: datetime) -> set[str]:
         query = "SELECT dag_id FROM dag JOIN serialized_dag USING (dag_id) WHERE last_parsed_time >= %(since)s"
         return {dag for (dag,) in await self._run(query, since=since)}

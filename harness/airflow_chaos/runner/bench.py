@@ -8,12 +8,12 @@ from pathlib import Path
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.faults.base import disruption_for
-from airflow_chaos.history import History, Started
+from airflow_chaos.history import History, PartDied, Started
 from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.switchboard import Switchboard
 from airflow_chaos.runner.trial import SharesState, Trial
 from airflow_chaos.runner.turns import Turns
-from airflow_chaos.scenario.model import Scenario
+from airflow_chaos.scenario.model import Fault, Scenario
 from airflow_chaos.stack.inspection import Inspection
 from airflow_chaos.stack.native import NativeStack
 
@@ -35,6 +35,8 @@ class Bench:
         self.serial_reasons = {dag.id: dag.serial_reason for dag in inspection.dags.values() if dag.serial_reason}
         self._switchboard = Switchboard(stack)
         self._turns = Turns(jobs)
+        self._ordinary = 0  # trials under way or waiting that leave Airflow itself alone
+        self._setting_up = asyncio.Lock()
         self._serial_turns = 0  # odd while a serial trial runs
 
     @asynccontextmanager
@@ -65,11 +67,36 @@ class Bench:
             xcom_limit=self.stack.project.xcom_limit,
             explored=explored,
         )
-        kinds = [disruption_for(fault, self.stack.project.services) for fault in scenario.faults]
-        alone = alone or scenario.serial or any(kind and kind.breaks_airflow for kind in kinds)
+        breaks_airflow = any(map(self._breaks_airflow, scenario.faults))
+        if breaks_airflow:  # after the others, since each change of set-up restarts Airflow
+            while self._ordinary:
+                await asyncio.sleep(_WATCH_EVERY)
+        self._ordinary += not breaks_airflow
+        try:
+            return await self._run(start, conclude, reference, alone or scenario.serial, breaks_airflow, on_start)
+        finally:
+            self._ordinary -= not breaks_airflow
+
+    def _breaks_airflow(self, fault: Fault) -> bool:
+        kind = disruption_for(fault, self.stack.project.services)
+        # A task that is cleared while it runs is stopped by its heartbeat, and found by timers if that fails.
+        return bool(kind and kind.breaks_airflow) or (fault.kind == "clear" and fault.at is not None)
+
+    async def _run(
+        self,
+        start: Started,
+        conclude: Callable[[Trial], Awaitable[None]],
+        reference: Reference | None,
+        alone: bool,
+        breaks_airflow: bool,
+        on_start: Callable[[], None],
+    ) -> Outcome:
+        scenario = start.scenario
         while True:
             serial = scenario.dag in self.serial_reasons
-            async with self._turns.take(serial, alone), self.stack.lane() as lane:
+            async with self._turns.take(serial, alone or breaks_airflow), self.stack.lane() as lane:
+                async with self._setting_up:
+                    await self.stack.make_breakable(breaks_airflow, self._real_time)
                 on_start()
                 trial = Trial(start, self.stack, self._switchboard, self.inspection, lane, reference, serial)
                 try:
@@ -79,7 +106,7 @@ class Bench:
                     continue
             runs = trial.tracker.runs.values()
             logs = {run.label: self.stack.layout.task_logs / f"dag_id={run.dag}/run_id={run.run_id}" for run in runs}
-            return Outcome(history, logs, tuple(trial.executions.by_token), serial, trial.pacer.longest_silence)
+            return Outcome(history, logs, tuple(trial.executions.by_token), serial, trial.pacer.stall.longest_silence)
 
     async def _run_serial(self, trial: Trial, conclude: Callable[[Trial], Awaitable[None]]) -> History:
         self._serial_turns += 1
@@ -109,12 +136,21 @@ class Bench:
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(_WATCH_EVERY)
-            trials = self._switchboard.trials
             try:
-                if death := self.stack.obituary():
-                    raise death
-                if any(trial.serial and any(trial.tracker.tasks_in(("deferred",))) for trial in trials):
-                    await self.stack.airflow.ensure_part("triggerer")  # most projects never need one
+                async with self._setting_up:
+                    await self._look_after_stack(self._switchboard.trials)
             except StackError as error:
-                for trial in trials:
+                for trial in self._switchboard.trials:
                     trial.spoil(error)
+
+    async def _look_after_stack(self, trials: list[Trial]) -> None:
+        airflow = self.stack.airflow
+        death = self.stack.obituary()
+        for trial in trials:
+            if death:
+                trial.spoil(death)
+            for name, process in airflow.dead_parts().items():
+                trial.recorder.record(PartDied(part=name, log=process.log_tail().strip()))
+        await airflow.supervise()
+        if any(trial.serial and any(trial.tracker.tasks_in(("deferred",))) for trial in trials):
+            await airflow.ensure_part("triggerer")  # most projects never need one

@@ -121,6 +121,7 @@ class Executions:
     def __init__(self, trial: "Trial") -> None:
         self._trial = trial
         self.by_token: dict[str, Execution] = {}
+        self.by_id: dict[str, Try] = {}  # Airflow 3's id of each try
         self.live: list[Execution] = []
         self.orphans: list[Process] = []
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+PLATFORM_SUITE = Path(__file__).parents[1] / "platform_suite"  # the project behind `--platform`
 
 
 def default_jobs() -> int:
@@ -37,7 +38,10 @@ class Options:
         return list(items[index - 1 :: count])
 
     def replay(self, scenario: Path) -> str:
-        words = ["airflow-chaos", "run", _as_typed(scenario)]
+        which = (
+            ["--platform", "-k", scenario.stem] if scenario.is_relative_to(PLATFORM_SUITE) else [_as_typed(scenario)]
+        )
+        words = ["airflow-chaos", "run", *which]
         if self.config:
             words += ["--config", _as_typed(self.config)]
         if self.airflow:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from airflow_chaos.history import Event
+from airflow_chaos.history import Event, Skipped
 from airflow_chaos.runner.clock import Clock
 
 
@@ -12,11 +12,24 @@ class Recorder:
     def __init__(self) -> None:
         self.clock = Clock()
         self.events: list[Event] = []
+        self.progress = 0  # how many events there have been, skips aside
         self._changed = asyncio.Event()
 
     def record(self, event: Event) -> None:
         self.events.append(event.model_copy(update={"t": self.clock.now(), "wall": event.wall or time.time()}))
+        self.progress += 1
         self.notify()
+
+    def skip_to(self, moment: float) -> float:
+        """Returns the seconds skipped. Skips in a row make one event."""
+        now, last = self.clock.now(), self.events[-1]
+        seconds = max(moment - now, 0)
+        if isinstance(last, Skipped):
+            self.events[-1] = last.model_copy(update={"seconds": last.seconds + seconds})
+        else:
+            self.events.append(Skipped(t=now, wall=time.time(), seconds=seconds))
+        self.clock.advance_to(moment)
+        return seconds
 
     def notify(self) -> None:
         self._changed.set()

@@ -112,6 +112,7 @@ class Switchboard:
                 return reply(None)
             of = Try(run=run.label, task=message["task"], map_index=message["map_index"], number=message["number"])
             execution = trial.executions.add(of, message.get("pid"))
+            trial.executions.by_id[message.get("id", "")] = of
             environment = trial.wiring.environment(execution.token)
             reply({"env": environment, "cwd": str(trial.work), "date_offset": run.date_offset})
             if op == "begin":

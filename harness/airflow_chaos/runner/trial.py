@@ -3,17 +3,17 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from airflow_chaos.checks.callbacks import owed_callbacks
 from airflow_chaos.dagspec import Interval
 from airflow_chaos.errors import ChaosError, InputError
 from airflow_chaos.faults.injector import Injector
-from airflow_chaos.history import MAIN, Aborted, Cleared, Finished, History, Settled, Started, Try
+from airflow_chaos.history import MAIN, Aborted, Finished, History, Settled, Started, TriesListed, Try
 from airflow_chaos.rest.http import HttpError
 from airflow_chaos.runner.dates import date_offset
 from airflow_chaos.runner.executions import Executions
@@ -21,6 +21,7 @@ from airflow_chaos.runner.file_watch import FileWatch
 from airflow_chaos.runner.pacer import Pacer
 from airflow_chaos.runner.partitions import Partitions
 from airflow_chaos.runner.recorder import Recorder, wait_for_change
+from airflow_chaos.runner.recovery import casualties, clear
 from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.switchboard import RUN_PREFIX, Switchboard
 from airflow_chaos.runner.tracker import Role, Run, Tracker
@@ -63,6 +64,8 @@ class Trial:
         self.aliases = {str(self.work): "<folder>", str(lane.scratch): "<scratch>"}
         self.stored_dates: set[tuple[str, datetime]] = set()
         self.closing = False
+        # Awaited whenever the runs are idle. False means that the wait was long, so they must be looked at again.
+        self.before_skipping: Callable[[], Awaitable[bool]] = lambda: asyncio.sleep(0, True)
         self._spoiled: Exception | None = None
         self._began = datetime.now(UTC)
         self.recorder = Recorder()
@@ -83,10 +86,14 @@ class Trial:
                 self.switchboard.trials.append(self)
                 undo.callback(self.switchboard.retire, self)
                 undo.push_async_callback(self._clean_up)
+                if relay := self.stack.api_relay:
+                    relay.gate, relay.identify = self.faults, self.executions.by_id.get
                 if await self._break_things() and await self._recover():
                     self.raise_if_spoiled()
                     await conclude(self)
                 self.raise_if_spoiled()
+                if death := self.stack.obituary():
+                    raise death
             self.recorder.record(Finished())
         except (SharesState, InputError):
             raise
@@ -103,14 +110,16 @@ class Trial:
             if not await self.pacer.until_quiet() or run.state != "success":
                 return False
         await self.partitions.note()
+        await self.faults.prepare()
         self.faults.armed = True
         while await self.faults.land_next("before_run"):
             pass
         self.main = await self.start_run(MAIN, "main", self.interval)
         while (ended := await self.pacer.until_quiet()) and await self.faults.land_next("after_run"):
             pass
+        await self._heal()
         await self._await_callbacks()
-        await self.faults.heal_all()
+        await self._list_tries()
         expected, default = self.scenario.expect.tables, self.project.warehouse.databases[0]
         counts = await asyncio.to_thread(count_tables, self.lane.warehouse.dsn, default, expected) if expected else ()
         self.recorder.record(Settled(tables=counts))
@@ -120,26 +129,12 @@ class Trial:
         """Does what an operator would do the next morning: clears what the faults made fail."""
         if self.reference is None:
             return True
-        casualties = {run.label: self._casualties(run) for run in self.tracker.runs.values() if run.role != "earlier"}
-        runs = [run for run in self.tracker.runs.values() if casualties.get(run.label)]
-        # A parent that is cleared triggers its child anew.
-        for run in [run for run in runs if run.role != "triggered"] or runs:
-            await self.clear(run, casualties[run.label], by="harness")
+        for run, tasks in casualties(self, self.reference.clean):
+            await clear(self, run, tasks, by="harness")
             if not await self.pacer.until_quiet():
                 return False
             await self._await_callbacks()
         return True
-
-    def _casualties(self, run: Run) -> list[tuple[str, int]]:
-        assert self.reference
-        clean = self.reference.clean.tasks
-        states = ("failed", "skipped") if run.state == "failed" and self.dags[run.dag].dagrun_timeout else ("failed",)
-        twin = MAIN if run.role == "overlap" else run.label.partition("#")[0]
-        return [
-            (task.of.task, task.of.map_index)
-            for task in run.tasks_in(states)
-            if clean.get(task.of.model_copy(update={"run": twin}).label) != task.state
-        ]
 
     async def start_run(self, label: str, role: Role, interval: Interval) -> Run:
         dag, offset = self.scenario.dag, self._date_offset(interval.logical_date)
@@ -165,16 +160,18 @@ class Trial:
             offset += 1
         return offset
 
-    async def clear(self, run: Run, tasks: Sequence[tuple[str, int]], by: Literal["fault", "harness"]) -> None:
-        specs = self.dags[run.dag].tasks
-        cleared = {task for task, _ in tasks}
-        for name, spec in specs.items():
-            if cleared.intersection(spec.upstream):
-                cleared.add(name)
-        cleared |= {name for name, spec in specs.items() if spec.is_setup or spec.is_teardown}  # Airflow adds them
-        self.recorder.record(Cleared(run=run.label, tasks=tuple(name for name in specs if name in cleared), by=by))
-        await self.stack.airflow.api.clear(run.dag, run.run_id, tasks)
-        await self.switchboard.journal.catch_up()
+    async def _heal(self) -> None:
+        await self.faults.heal_all()
+        if self.stack.breakable:
+            await self.stack.airflow.recover()
+
+    async def _list_tries(self) -> None:
+        """Airflow has been known to forget a try that died."""
+        died = {it.of.instance: it.of for it in self.executions.by_token.values() if it.outcome == "died"}
+        for of in died.values():
+            if run := self.tracker.labelled(of.run):
+                numbers = await self.stack.airflow.api.tries(run.dag, run.run_id, of.task, of.map_index)
+                self.recorder.record(TriesListed(of=of, numbers=numbers))
 
     async def _await_callbacks(self) -> None:
         if not any(any(task.callbacks.values()) for dag in self.dags.values() for task in dag.tasks.values()):
@@ -226,7 +223,7 @@ class Trial:
         self.closing = True
         for process in self.executions.processes():
             process.kill_family()
-        await self.faults.heal_all()
+        await self._heal()
         database = self.stack.airflow.database
         for run in self.tracker.unfinished():
             await database.abandon_run(run.dag, run.run_id)

@@ -29,6 +29,7 @@ class Launcher:
         self.process = folder.find("launcher")
 
     async def start(self, python: Path, env: dict[str, str], home: Path) -> None:
+        self._socket.unlink(missing_ok=True)
         command = [str(python), "-m", f"{AGENT}.launcher", str(self._socket)]
         process = Process.spawn("Airflow", command, self._folder.logs / "launcher.log", env=env, cwd=home)
         self.process = self._folder.register("launcher", process)

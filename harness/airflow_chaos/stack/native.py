@@ -5,7 +5,8 @@ import hashlib
 import secrets
 import shutil
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,19 +15,20 @@ from airflow_chaos import agent
 from airflow_chaos.agent import guard
 from airflow_chaos.errors import StackError
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack import settings
+from airflow_chaos.stack import settings, timers
 from airflow_chaos.stack.airflow import Airflow
+from airflow_chaos.stack.api_relay import ApiRelay
 from airflow_chaos.stack.builtin_proxy import BuiltInProxy
 from airflow_chaos.stack.inspection import Inspection, Wanted
 from airflow_chaos.stack.lane import Lane
 from airflow_chaos.stack.launcher import install_agent
 from airflow_chaos.stack.mirror import Mirror, listing
 from airflow_chaos.stack.ports import Port
-from airflow_chaos.stack.postgres import Postgres
+from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.processes import Process
 from airflow_chaos.stack.project_copy import ProjectFiles
-from airflow_chaos.stack.provision import Programs
-from airflow_chaos.stack.proxy import Proxy
+from airflow_chaos.stack.provision import Programs, migrate
+from airflow_chaos.stack.proxy import Link, Proxy
 from airflow_chaos.stack.routing import task_environment
 from airflow_chaos.stack.run_folder import RunFolder
 from airflow_chaos.stack.seeding import seed
@@ -52,14 +54,17 @@ class NativeStack:
         self._toxiproxy = Toxiproxy(state.toxiproxy) if programs.toxiproxy else None
         self.proxy: Proxy = self._toxiproxy or BuiltInProxy()
         self.helpers = {key: process for key in ("toxiproxy",) if (process := folder.find(key))}
-        self.settings = (
-            settings.tuning(programs.version, state.slots)
-            | project.airflow.config
-            | settings.essentials(project, programs.version, self.layout, state.addresses, state.password)
-        )
+        self.addresses = state.addresses
+        self.settings = self._configuration()  # every setting that differs from Airflow's default, or has
+        self.breakable = False  # whether it is set up for faults on Airflow's own parts
+        self.speed = 1  # how much faster than in production its detection timers run
+        self.slowest_detection = 0.0
+        self.links: dict[str, Link] = {}
+        self.api_relay: ApiRelay | None = None
         self.was_warm = self.airflow.launcher.process is not None
         self._s3: S3Backend | None = None
         self._starting_s3 = asyncio.Lock()
+        self._served: tuple[Inspection, Collection[str]] | None = None
         self._lanes: list[Lane] = []
         self._free_lanes: list[Lane] = []
         self._starting: list[asyncio.Task[None]] = []
@@ -75,16 +80,14 @@ class NativeStack:
         with WarmSlot(project, programs.airflow_version) as slot:
             keep = slot.claim(create=keep)
             folder, state = await slot.adopt(identity) if keep else (None, None)
-            reserved = [Port() for _ in range(3)]
+            reserved = [Port() for _ in range(4)]
             if folder is None or state is None:
-                api, metadata, toxiproxy = (port.number for port in reserved)
+                api, metadata, broker, toxiproxy = (port.number for port in reserved)
                 folder = RunFolder.create()
                 state = StackState(
                     identity=identity,
                     password=secrets.token_hex(16),
-                    addresses=settings.Addresses(
-                        api=api, metadata=metadata, execution_api=api, metadata_client=metadata
-                    ),
+                    addresses=settings.Addresses(api, metadata, api, metadata, broker, broker),
                     toxiproxy=toxiproxy,
                     slots=slots,
                 )
@@ -95,7 +98,7 @@ class NativeStack:
                 try:
                     await stack._start()
                     yield stack
-                    sound = stack.obituary() is None
+                    sound = stack.obituary() is None and not stack.breakable and stack.programs is programs
                 finally:
                     await stack._close()
             finally:
@@ -111,8 +114,71 @@ class NativeStack:
 
     async def serve(self, inspection: Inspection, dags: Collection[str]) -> None:
         await asyncio.gather(*self._starting)
+        if self._served:  # remembered for when Airflow is started again
+            known, served = self._served
+            self._served = inspection.model_copy(update={"dags": known.dags | inspection.dags}), {*served, *dags}
+        else:
+            self._served = inspection, dags
         await self.airflow.serve(inspection, dags, self.state.loaded_at, self.project.pools)
         await self.airflow.database.forget_runs(dags)
+
+    async def make_breakable(self, breakable: bool, real_time: bool) -> None:
+        """Starts Airflow again, with short timers and proxies between its parts, or without. Nothing may be running."""
+        if breakable == self.breakable:
+            return
+        await self.airflow.stop()
+        await self._close_links()
+        self.breakable, self.speed = breakable, timers.SPEED_UP if breakable and not real_time else 1
+        self.addresses = plain = self.state.addresses
+        if breakable:
+            self.api_relay = ApiRelay(plain.api)
+            ends = {
+                "execution-api": await self.api_relay.start(),
+                "metadata-db": plain.metadata,
+                "broker": plain.broker,
+            }
+            self.links = {name: await self.proxy.link(port, resettable=True) for name, port in ends.items()}
+            api, metadata, broker = (link.port for link in self.links.values())
+            self.addresses = replace(plain, execution_api=api, metadata_client=metadata, broker_client=broker)
+        await self._start_again()
+
+    async def upgrade(self, project: Project, programs: Programs) -> None:
+        """Stops Airflow, migrates its database with the runs that it holds, and starts the other version."""
+        await self.airflow.stop()
+        await self.airflow.database.remove_journal()
+        await self.airflow.close()
+        self.project = self.project.model_copy(update={"airflow": project.airflow})
+        self.programs = programs
+        if project.dags != self.project.dags:
+            shutil.rmtree(self.kept / "source" / self.layout.dags)
+            shutil.copytree(project.dags, self.kept / "source" / self.layout.dags)
+            self.source = Mirror(self.kept / "source")
+            self.source.copy_to(self.layout.home)
+        await migrate(self.airflow.metadata, self.folder, programs.python, ["db migrate"])
+        self.airflow.speak_to(programs)
+        await self.airflow.database.prepare(USER, self.state.password)
+        self.state = self.state.model_copy(update={"loaded_at": datetime.now(UTC)})
+        await self._start_again()
+
+    async def _start_again(self) -> None:
+        await self._start_launcher()
+        await self.airflow.ensure_part("api-server")
+        assert self._served
+        await self.airflow.serve(*self._served, self.state.loaded_at, self.project.pools)
+
+    async def _close_links(self) -> None:
+        for link in self.links.values():
+            with suppress(StackError):  # the proxy may be what failed
+                await link.close()
+        if self.api_relay:
+            self.api_relay.close()
+        self.links, self.api_relay = {}, None
+
+    def _configuration(self) -> dict[str, str]:
+        project, version = self.project, self.programs.version
+        tuning = settings.tuning(version, self.state.slots, self.programs.redis is not None)
+        essentials = settings.essentials(project, version, self.layout, self.addresses, self.state.password)
+        return tuning | project.airflow.config | essentials
 
     @asynccontextmanager
     async def lane(self) -> AsyncIterator[Lane]:
@@ -129,7 +195,9 @@ class NativeStack:
     def obituary(self) -> StackError | None:
         """About a process that should be running, and is not."""
         core = (self.airflow.launcher.process, self.airflow.metadata.process)
-        for process in (*core, *self.helpers.values(), *self.airflow.parts.values()):
+        # Under a fault on one part, the death of another is Airflow's own behaviour.
+        parts = {} if self.breakable else self.airflow.dead_parts()
+        for process in (*core, *self.helpers.values(), *parts.values()):
             if process and not process.alive:
                 return StackError(f"{process.name} died by itself, not from a fault.{process.log_tail()}")
         return None
@@ -153,7 +221,7 @@ class NativeStack:
     @property
     def ports(self) -> tuple[int, ...]:
         """Those that Airflow's own parts may connect to."""
-        return tuple(set(vars(self.state.addresses).values()) - {0})
+        return tuple(set(astuple(self.addresses)))
 
     async def _start(self) -> None:
         """Returns once DAGs can be inspected. The rest goes on until `serve`."""
@@ -169,15 +237,22 @@ class NativeStack:
         self.source.copy_to(self.layout.home)
         settings.write_support_files(self.project, self.layout, self.state.password)
         if fresh:
+            install_agent(self.folder.private / "agent")
+            guard.write_shims(self.folder.private / "shims", self.programs.python, self.programs.postgres)
             await self._start_launcher()
             self._starting += [asyncio.create_task(self._start_airflow()), asyncio.create_task(self._start_proxy())]
         self._starting.append(asyncio.create_task(self._seed(edited)))
 
     async def _start_launcher(self) -> None:
-        install_agent(self.folder.private / "agent")
-        guard.write_shims(self.folder.private / "shims", self.programs.python, self.programs.postgres)
+        configuration = self._configuration()
         env = task_environment(self.project, ports={}, password="-", work=self.layout.home, stack_ports=self.ports)
-        env |= settings.base_environment(self.programs.python, self.layout, self.settings, self.programs.postgres)
+        production = timers.production(self.programs.version, self.project.airflow.config) if self.breakable else {}
+        self.slowest_detection = timers.slowest_detection(production) / self.speed if production else 0
+        configuration |= timers.shortened(production, self.speed)
+        if timers.HEARTBEAT in production:
+            env["AIRFLOW_CHAOS_HEARTBEAT"] = str(production[timers.HEARTBEAT] / self.speed)
+        self.settings = self.settings | configuration
+        env |= settings.base_environment(self.programs.python, self.layout, configuration, self.programs.postgres)
         await self.airflow.launcher.start(self.programs.python, env, self.layout.home)
 
     async def _start_airflow(self) -> None:
@@ -212,6 +287,7 @@ class NativeStack:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
         await asyncio.gather(*(lane.warehouse.discard() for lane in self._lanes))
+        await self._close_links()
         await self.airflow.close()
         if moto := self.helpers.pop("s3", None):
             moto.kill_family()

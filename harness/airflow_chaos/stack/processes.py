@@ -53,6 +53,20 @@ class Process:
     def exit_code(self) -> int | None:
         return self._child.poll() if self._child else None
 
+    @property
+    def stopped(self) -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return self._handle is not None and self._handle.status() == psutil.STATUS_STOPPED
+        return False
+
+    def ancestor_below(self, root: "Process") -> "Process | None":
+        """The child of `root` from which this process descends."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for ancestor in self._handle.parents() if self._handle else ():
+                if ancestor.ppid() == root.pid:
+                    return Process(self.name, ancestor.pid)
+        return None
+
     def cpu_seconds(self) -> float:
         """Its own and its descendants'."""
         total = 0.0

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from airflow_chaos.stack.environment import airflow_python, installed_version
 from airflow_chaos.stack.mirror import Mirror
 from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.processes import Process
-from airflow_chaos.stack.programs import find_postgres, find_toxiproxy, postgres_version
+from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
 from airflow_chaos.stack.run_folder import RunFolder
 
 
@@ -26,6 +26,7 @@ class Programs:
     postgres: Path
     postgres_version: str
     toxiproxy: Path | None
+    redis: Path | None  # with Celery
     empty_cluster: Path  # Postgres data folders
     migrated_cluster: Path
     notices: tuple[str, ...]
@@ -46,9 +47,9 @@ def provision(project: Project, say: Say) -> Programs:
         key = hashlib.sha256(repr((postgres, postgres_version(postgres), identity)).encode()).hexdigest()[:12]
         return cached(f"{name}-{key}", lambda folder: _build_cluster(postgres, folder, fill))
 
-    def migrate(server: Postgres, scratch: RunFolder) -> None:
+    def create_metadata(server: Postgres, scratch: RunFolder) -> None:
         say(f"Creating the metadata database of Airflow {airflow_version} (once)")
-        asyncio.run(_migrate(server, scratch, python, airflow_version))
+        asyncio.run(_create_metadata(server, scratch, python, airflow_version))
 
     return Programs(
         python=python,
@@ -56,8 +57,9 @@ def provision(project: Project, say: Say) -> Programs:
         postgres=postgres,
         postgres_version=postgres_version(postgres),
         toxiproxy=toxiproxy,
+        redis=find_redis(say) if project.airflow.executor == "celery" else None,
         empty_cluster=cluster("warehouse", lambda server, scratch: None),
-        migrated_cluster=cluster("metadata", migrate, python, airflow_version),
+        migrated_cluster=cluster("metadata", create_metadata, python, airflow_version),
         notices=notices,
     )
 
@@ -88,23 +90,31 @@ def _build_cluster(postgres: Path, folder: Path, fill: Callable[[Postgres, RunFo
         asyncio.run(scratch.remove())
 
 
-async def _migrate(server: Postgres, scratch: RunFolder, python: Path, version: str) -> None:
-    await server.start()
-    env = {
-        "PATH": os.environ.get("PATH", ""),
-        "HOME": str(scratch.private),
-        "AIRFLOW_HOME": str(scratch.private),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{USER}@/postgres?host={server.folder}",
-    }
+async def _create_metadata(server: Postgres, scratch: RunFolder, python: Path, version: str) -> None:
     commands = ["db migrate"]
     if version.startswith("2."):  # each stack gives this user a password of its own
         commands.append(f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password")
+    await server.start()
+    await migrate(server, scratch, python, commands)
+    await server.stop()
+
+
+async def migrate(server: Postgres, folder: RunFolder, python: Path, commands: Sequence[str]) -> None:
+    """Runs these `airflow` commands against the server, with no agent and none of the user's code."""
+    home = folder.private / "migration"
+    home.mkdir(exist_ok=True)
+    place = f"host={server.folder}&port={server.port or 5432}"
+    env = {
+        "PATH": os.environ.get("PATH", ""),
+        "HOME": str(home),
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{USER}@/postgres?{place}",
+    }
     for command in commands:
         argv = [str(python), "-m", "airflow", *command.split()]
-        process = Process.spawn("Airflow", argv, scratch.logs / "migration.log", env=env, cwd=scratch.private)
-        await scratch.register("migration", process).ended()
+        process = Process.spawn("Airflow", argv, folder.logs / "migration.log", env=env, cwd=home)
+        await folder.register("migration", process).ended()
         if process.exit_code:
-            raise StackError(f"`airflow {command}` failed on Airflow {version}.{process.log_tail()}")
-    await server.stop()
+            raise StackError(f"`airflow {command}` failed with {python}.{process.log_tail()}")

@@ -45,11 +45,11 @@ class Addresses:
     metadata: int
     execution_api: int
     metadata_client: int
-    broker: int = 0
-    broker_client: int = 0
+    broker: int
+    broker_client: int
 
 
-def tuning(version: tuple[int, ...], slots: int) -> dict[str, str]:
+def tuning(version: tuple[int, ...], slots: int, celery: bool) -> dict[str, str]:
     """For speed. None of it changes what Airflow decides, and chaos.yaml can override it."""
     processor = "dag_processor" if version >= (3,) else "scheduler"
     settings = {
@@ -63,6 +63,8 @@ def tuning(version: tuple[int, ...], slots: int) -> dict[str, str]:
         "database.check_migrations": "False",
         "logging.colored_console_log": "False",
     }
+    if celery:
+        settings |= {"celery.worker_concurrency": str(slots), "celery.sync_parallelism": "1"}
     if version >= (3,):
         return settings | {"api.workers": "1"}
     return settings | {

@@ -1,0 +1,65 @@
+"""Tells a run that has stopped making progress from one that has cause to wait."""
+
+import time
+from typing import TYPE_CHECKING
+
+from airflow_chaos.runner.tracker import AT_WORK, WAITING, WANTING_A_SLOT, Task
+
+if TYPE_CHECKING:
+    from airflow_chaos.runner.trial import Trial
+
+# A sensor that waits for something which no skip brings nearer would otherwise poke until its timeout, days away.
+_MOST_POKES = 30
+_SILENCE_UNDER_LOAD = 8  # times the clean run's longest
+_BUSY_CLEAN_RUN = 30  # times `stuck_after`, for a task that is silent but computing
+
+
+class StallWatch:
+    def __init__(self, trial: "Trial") -> None:
+        self._trial = trial
+        self.longest_silence = 0.0
+        self._progress = 0
+        self._heard_at = self._excused_until = time.monotonic()
+        self._cpu = 0.0
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self._heard_at
+
+    def excuse(self) -> None:
+        self._excused_until = time.monotonic()
+
+    def pokes_in_vain(self, task: Task) -> bool:
+        no_fault_to_outlast = self._trial.faults.next_boundary() is None
+        return task.pokes > _MOST_POKES and task.state != "up_for_retry" and no_fault_to_outlast
+
+    def stalled_for(self) -> float | None:
+        trial = self._trial
+        under_way = list(trial.tracker.tasks_in((*WAITING, *AT_WORK, *WANTING_A_SLOT)))
+        if not (under_way and all(map(self.pokes_in_vain, under_way))):
+            if trial.recorder.progress != self._progress:
+                self.longest_silence = max(self.longest_silence, self.silence)
+                self._progress, self._heard_at = trial.recorder.progress, time.monotonic()
+            elif self._has_cause_to_wait():
+                self.excuse()
+        seconds = time.monotonic() - max(self._heard_at, self._excused_until)
+        limit = trial.project.stuck_after + trial.stack.slowest_detection
+        if trial.reference:
+            limit += _SILENCE_UNDER_LOAD * trial.reference.longest_silence
+        elif seconds > limit and self.silence < limit * _BUSY_CLEAN_RUN and self._computes():
+            self.excuse()
+            return None
+        return seconds * trial.stack.speed if seconds > limit else None
+
+    def _has_cause_to_wait(self) -> bool:
+        trial, clock = self._trial, self._trial.recorder.clock
+        if clock.running and trial.faults.next_boundary() is not None:
+            return True
+        if any(task.due is not None and task.due > clock.now() for task in trial.tracker.tasks_in(WAITING)):
+            return True
+        others_hold_slots = any(other.executions.live for other in trial.switchboard.trials if other is not trial)
+        return others_hold_slots and any(trial.tracker.tasks_in(WANTING_A_SLOT))
+
+    def _computes(self) -> bool:
+        before, self._cpu = self._cpu, sum(process.cpu_seconds() for process in self._trial.executions.processes())
+        return self._trial.wiring.tap.busy or self._cpu - before > 0.05 * self._trial.project.stuck_after
