@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
+from airflow_chaos.dagspec import Interval
 from airflow_chaos.evidence import FileComparison, TableComparison
 from airflow_chaos.frozen import Frozen
 from airflow_chaos.scenario.model import Expect
-from airflow_chaos.scenario.vocabulary import CODES as CODES
 
 Verdict = Literal["pass", "fail", "caught", "inconclusive", "skipped"]
 
@@ -68,6 +68,23 @@ class Timeline(Frozen):
     settled: float | None = None  # after this, the harness cleared the failed tasks
 
 
+class Content(Frozen):
+    """What a clean run left in one table or file."""
+
+    rows: int | None = None  # None for a file that is compared by its bytes
+    columns: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # columns whose values are left out of the digest, wholly or in part
+    digest: str | None = None  # None if two clean runs disagreed
+
+
+class CleanSummary(Frozen):
+    """What the scenario's DAG did with no faults."""
+
+    state: str
+    tasks: dict[str, str] = {}  # Try.label: final state
+    output: dict[str, Content] = {}  # by table or path
+
+
 class ScenarioResult(Frozen):
     name: str
     dag: str
@@ -87,6 +104,16 @@ class ScenarioResult(Frozen):
     timeline: Timeline = Timeline()
     replay: str | None = None  # a shell command
     folder: str | None = None  # of its history and logs, relative to results.json
+    interval: Interval | None = None
+    clean: CleanSummary | None = None
+    extra_checks: tuple[str, ...] = ()  # the names of the user's own checks that judged it
+
+
+class Imports(Frozen):
+    """What came of parsing every DAG file."""
+
+    dags: dict[str, str] = {}  # id: file
+    errors: dict[str, str] = {}  # file: error
 
 
 class Cuts(Frozen):
@@ -109,6 +136,7 @@ class Results(Frozen):
     notices: tuple[str, ...] = ()
     settings: dict[str, str] = {}  # every Airflow setting that the harness changed
     cuts: dict[str, Cuts] = {}  # by DAG, under `explore`
+    imports: Imports | None = None  # under `compare`; other commands may parse only some files
     scenarios: tuple[ScenarioResult, ...] = ()
 
     @property

@@ -12,7 +12,8 @@ from airflow_chaos import history as h
 from airflow_chaos.checks.clean import summarize_clean
 from airflow_chaos.checks.verdict import judge
 from airflow_chaos.evidence import TableCount
-from airflow_chaos.results import CODES, Finding
+from airflow_chaos.results import Finding
+from airflow_chaos.scenario.vocabulary import CODES
 
 DOUBLED = [table(duplicated=100)]
 FAILED_CLEAN = {"state": "failed", "tasks": {"load": "failed"}, "errors": {"load": "KeyError: 'region'"}}

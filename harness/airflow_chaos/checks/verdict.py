@@ -1,6 +1,6 @@
 """Derives the verdict once, from the evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from airflow_chaos.checks import doubts, summary
 from airflow_chaos.checks.advice import advise
@@ -10,6 +10,8 @@ from airflow_chaos.checks.executions import check_executions
 from airflow_chaos.checks.expectations import check_expectations
 from airflow_chaos.checks.files import check_files, check_partial_files
 from airflow_chaos.checks.finding import Check
+from airflow_chaos.checks.lost_tries import check_listed_tries
+from airflow_chaos.checks.partitions import check_partitions
 from airflow_chaos.checks.poisoned_retry import check_poisoned_retries
 from airflow_chaos.checks.retry_wait import check_retry_waits
 from airflow_chaos.checks.rows import check_rows
@@ -20,18 +22,26 @@ from airflow_chaos.checks.trigger_rules import check_trigger_rules
 from airflow_chaos.checks.try_count import check_try_counts
 from airflow_chaos.checks.wording import names
 from airflow_chaos.checks.xcom import check_xcom
-from airflow_chaos.history import History, Settled
-from airflow_chaos.results import Finding, ScenarioResult, Verdict
+from airflow_chaos.history import History, PartDied, Settled
+from airflow_chaos.results import Advice, Finding, ScenarioResult, Verdict
+from airflow_chaos.scenario import vocabulary
 
-__all__ = ["Check", "judge"]
+__all__ = ["Check", "check", "judge"]
 
-_AGAINST_CLEAN_RUN: tuple[Check, ...] = (check_rows, check_files, check_partial_files, check_side_effects)
+_AGAINST_CLEAN_RUN: tuple[Check, ...] = (
+    check_rows,
+    check_files,
+    check_partial_files,
+    check_side_effects,
+    check_partitions,
+)
 _INVARIANTS: tuple[Check, ...] = (
     check_poisoned_retries,
     check_progress,
     check_transitions,
     check_trigger_rules,
     check_executions,
+    check_listed_tries,
     check_try_counts,
     check_retry_waits,
     check_callbacks,
@@ -39,7 +49,28 @@ _INVARIANTS: tuple[Check, ...] = (
 )
 
 
+_registered: dict[tuple[str, tuple[str, ...]], Check] = {}  # keyed, since a file may be imported twice
+
+
+def check(*codes: str) -> Callable[[Check], Check]:
+    """Makes a user's check judge every scenario. `known_failure` may then name the codes of its findings."""
+    if not all(isinstance(code, str) for code in codes):
+        raise TypeError('`check` takes the codes of the findings, as in @check("slow-load")')
+
+    def register(function: Check) -> Check:
+        vocabulary.CODES.extend(code for code in codes if code not in vocabulary.CODES)
+        _registered[_name(function), codes] = function
+        return function
+
+    return register
+
+
+def _name(function: Check) -> str:
+    return str(getattr(function, "__name__", repr(function)))
+
+
 def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResult:
+    extra_checks = [*_registered.values(), *extra_checks]
     digest = Digest.of(history)
     start, scenario = digest.start, digest.start.scenario
     findings: list[Finding] = []
@@ -60,13 +91,20 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
         tasks=summary.task_results(digest),
         findings=tuple(findings),
         reasons=tuple(dict.fromkeys([*mismatch, *reasons])),
-        advice=() if spoiled else advise(digest),
+        advice=() if spoiled else (*advise(digest), *_deaths(digest)),
         faults=summary.fault_results(digest),
         expect=scenario.expect,
         known_failure=scenario.known_failure,
         ignored_columns=summary.ignored_columns(digest),
         timeline=summary.timeline(digest, settled),
+        extra_checks=tuple(map(_name, extra_checks)),
     )
+
+
+def _deaths(digest: Digest) -> Iterator[Advice]:
+    for part in dict.fromkeys(death.part for death in digest.each(PartDied)):
+        message = f"Airflow's {part} exited under this fault, and was restarted. In production, something must do that."
+        yield Advice(code="part-died", message=message)
 
 
 def _examine(digest: Digest, extra_checks: Sequence[Check]) -> tuple[list[Finding], list[str]]:
@@ -83,14 +121,13 @@ def _examine(digest: Digest, extra_checks: Sequence[Check]) -> tuple[list[Findin
         *extra_checks,
     ]
     findings = []
-    for check in checks:
+    for each in checks:
         try:
-            for finding in check(digest):
+            for finding in each(digest):
                 findings.append(Finding.model_validate(finding))
         except Exception as error:
-            name = getattr(check, "__name__", repr(check))
             reasons.append(
-                f"The check `{name}` raised `{type(error).__name__}: {error}`, so its rule was not verified. "
+                f"The check `{_name(each)}` raised `{type(error).__name__}: {error}`, so its rule was not verified. "
                 "Repair the check, or report this with the scenario's history if it is a built-in one."
             )
     return findings, reasons

@@ -1,1 +1,105 @@
 """`compare`."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from airflow_chaos.cli.app import app
+from airflow_chaos.cli.shared import (
+    Config,
+    Jobs,
+    Keyword,
+    Out,
+    RealTime,
+    Shard,
+    make_options,
+    project_of,
+    select_scenarios,
+)
+from airflow_chaos.errors import InputError
+from airflow_chaos.runner.options import Options
+
+if TYPE_CHECKING:
+    from airflow_chaos.compare.sides import Setup, Stored
+
+_SIDE = "An Airflow version, or a folder of stored results. Default: the version in this side's chaos.yaml."
+_SIDE_CONFIG = "This side's own chaos.yaml, with its own DAGs and requirements."
+
+
+@app.command()
+def compare(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Scenario files or folders, or with --explore, DAG ids.")
+    ] = None,
+    before: Annotated[str | None, typer.Option("--from", metavar="VERSION|DIR", help=_SIDE)] = None,
+    after: Annotated[str | None, typer.Option("--to", metavar="VERSION|DIR", help=_SIDE)] = None,
+    from_config: Annotated[Path | None, typer.Option(metavar="FILE", help=_SIDE_CONFIG)] = None,
+    to_config: Annotated[Path | None, typer.Option(metavar="FILE", help=_SIDE_CONFIG)] = None,
+    explore: Annotated[bool, typer.Option("--explore", help="Try the DAGs' cut points instead of scenarios.")] = False,
+    config: Config = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    real_time: RealTime = False,
+    keyword: Keyword = None,
+    shard: Shard = None,
+) -> None:
+    """Run the same scenarios on two Airflow versions, and list what changed."""
+    if not (before or after or from_config or to_config):
+        raise InputError("There is nothing to compare. Name the two sides, as in --from 3.0.6 --to 3.1.8.")
+    options = make_options(config, out, None, jobs, real_time, keyword, shard)
+
+    from airflow_chaos.compare.comparing import compare_results
+    from airflow_chaos.compare.model import Comparison, Side
+    from airflow_chaos.compare.rendering import print_comparison, write_comparison
+    from airflow_chaos.compare.sides import Live, Setup, run_sides
+    from airflow_chaos.report.terminal import Terminal
+    from airflow_chaos.runner.out_path import choose_out_folder
+
+    sides = {"from": _side("from", before, from_config, options), "to": _side("to", after, to_config, options)}
+    setups = [side for side in sides.values() if isinstance(side, Setup)]
+    if not setups and (paths or explore or keyword or shard):
+        raise InputError("Two stored results are compared whole. Leave out the paths, --explore, -k and --shard.")
+    scenarios = []
+    if setups and not explore:
+        # The newer project's, unless only the older has any.
+        home = max(reversed(setups), key=lambda setup: (setup.project.root / "scenarios").is_dir())
+        scenarios = select_scenarios(paths, home.project, options)
+    same_dags = len(setups) == 2 and setups[0].options.config == setups[1].options.config
+    folder = choose_out_folder(setups[-1].project.root if setups else Path.cwd(), out)
+
+    with Terminal() as terminal:
+        old, new = (Live(name, it, folder, terminal) if isinstance(it, Setup) else it for name, it in sides.items())
+        if explore:
+            run_sides(old, new, lambda side, session: side.explore(session, list(map(str, paths or ()))))
+        else:
+            run_sides(old, new, lambda side, session: side.run_files(session, scenarios, strict=same_dags))
+    described = [
+        Side(airflow_version=it.results.airflow_version, folder=os.path.relpath(it.folder, folder)) for it in (old, new)
+    ]
+    outcome = compare_results(old.results, new.results)
+    comparison = Comparison(before=described[0], after=described[1], **vars(outcome))
+    write_comparison(comparison, old.results, new.results, folder)
+    print_comparison(comparison, folder, terminal)
+    raise typer.Exit(comparison.exit_code)
+
+
+def _side(name: str, written: str | None, config: Path | None, options: Options) -> "Setup | Stored":
+    from airflow_chaos.compare.sides import Setup, Stored
+    from airflow_chaos.report.files import RESULTS, read_results
+    from airflow_chaos.report.masking import mask_results
+
+    if written is None or (re.fullmatch(r"v?\d+(\.\w+)*", written) and not Path(written, RESULTS).exists()):
+        options = replace(options, airflow=written, config=config or options.config)
+        return Setup(project_of(options), options)
+    path = Path(written)
+    if not path.exists():
+        raise InputError(f"--{name} {written} is neither an Airflow version, such as 3.1.8, nor a folder of results.")
+    if config:
+        raise InputError(
+            f"--{name} {written} names stored results, which are not run again. Leave out --{name}-config."
+        )
+    return Stored(path if path.is_dir() else path.parent, mask_results(read_results(path)))

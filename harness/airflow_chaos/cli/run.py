@@ -1,5 +1,7 @@
 """`run`."""
 
+from typing import Annotated
+
 import typer
 
 from airflow_chaos.cli.app import app
@@ -28,6 +30,9 @@ def run(
     real_time: RealTime = False,
     keyword: Keyword = None,
     shard: Shard = None,
+    repeat: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Run each scenario N times, to expose flaky ones.")
+    ] = 1,
 ) -> None:
     """Run scenarios."""
     options = make_options(config, out, airflow, jobs, real_time, keyword, shard)
@@ -39,5 +44,5 @@ def run(
     from airflow_chaos.runner.run import run_scenarios
 
     with Terminal() as terminal:
-        work = (lambda session: run_scenarios(session, scenarios)) if scenarios else None
+        work = (lambda session: run_scenarios(session, scenarios, repeat)) if scenarios else None
         raise typer.Exit(run_command("run", project, options, terminal, work).exit_code)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
+from airflow_chaos.errors import InputError
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.history import Try
+from airflow_chaos.scenario import vocabulary
 from airflow_chaos.scenario.model import Fault
 
 if TYPE_CHECKING:
@@ -35,6 +37,10 @@ class Disruption:
         """Records evidence that the fault reached the run. A fault with none makes its scenario inconclusive."""
         self.trial.faults.touch(self.index, by)
 
+    def warehouse_dsn(self, database: str | None = None) -> str:
+        """Leads straight to this scenario's warehouse, past every network fault."""
+        return self.trial.lane.warehouse.dsn(database or self.trial.project.warehouse.databases[0])
+
     def paces(self, point: str) -> bool:
         """Whether, while it is in place, tasks should stop at this point for `pace`."""
         return False
@@ -48,12 +54,25 @@ _registered: dict[tuple[str, str], type[Disruption]] = {}
 SERVICE = "a service"
 
 
-def disrupts(kinds: tuple[str, ...], *targets: str) -> Callable[[D], D]:
+def disrupts(kinds: str | tuple[str, ...], *targets: str) -> Callable[[D], D]:
+    """Makes the class carry out `kind: target`, which scenarios may then name."""
+
     def register(disruption: D) -> D:
-        _registered.update({(kind, target): disruption for kind in kinds for target in targets})
+        for kind in (kinds,) if isinstance(kinds, str) else kinds:
+            _admit(kind, targets)
+            _registered.update({(kind, target): disruption for target in targets})
         return disruption
 
     return register
+
+
+def _admit(kind: str, targets: tuple[str, ...]) -> None:
+    if kind in ("for", *Fault.model_fields):
+        raise InputError(f"`{kind}` is a key of every fault, so it cannot be a kind. Give the fault another name")
+    named = (*vocabulary.TARGETS.get(kind, ()), *(target for target in targets if target != SERVICE))
+    vocabulary.TARGETS[kind] = tuple(dict.fromkeys(named))
+    if SERVICE in targets:
+        vocabulary.SERVICE_KINDS.add(kind)
 
 
 def disruption_for(fault: Fault, services: Mapping[str, object]) -> type[Disruption] | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from airflow_chaos.report.wording import counted, task_of
-from airflow_chaos.results import CODES, Finding, Results, ScenarioResult, Verdict
+from airflow_chaos.results import Finding, Results, ScenarioResult, Verdict
+from airflow_chaos.scenario.vocabulary import CODES
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "caught", "pass", "skipped")
 _COUNTED_AS = {"fail": "failed", "pass": "passed"}
@@ -23,6 +24,7 @@ _DEEDS = {
     "stuck": ("got stuck", ""),
     "callback-count": ("ran its callbacks the wrong number of times", ""),
     "repeated-side-effect": ("repeated a request", "to"),
+    "missing-side-effect": ("left out a request", "to"),
     "partial-file": ("left a half-written file", "at"),
     "changed-files": ("left wrong output", "at"),
     "oversized-xcom": ("pushed too large an XCom", ""),

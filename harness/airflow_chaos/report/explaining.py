@@ -91,6 +91,13 @@ def explain_finding(finding: Finding) -> Iterator[Block]:
         yield Prose(finding.repair, "Repair")
 
 
+def explain_scenario(scenario: ScenarioResult) -> Iterator[Block]:
+    yield from map(Prose, scenario.reasons)
+    for finding in scenario.findings:
+        yield from explain_finding(finding)
+    yield from explain_setting(scenario)
+
+
 def explain_setting(scenario: ScenarioResult) -> Iterator[Block]:
     """What was done to the run, and how to do it again."""
     for fault in scenario.faults:

@@ -18,18 +18,23 @@ FORMAT: int = Results.model_fields["format"].default
 
 
 def write_results(results: Results, folder: Path) -> None:
-    _replace(folder / RESULTS, mask_results(results).model_dump_json(indent=1) + "\n")
+    replace_file(folder / RESULTS, mask_results(results).model_dump_json(indent=1) + "\n")
 
 
 def write_reports(results: Results, folder: Path, earlier: Sequence[Results] = ()) -> None:
     """`earlier` are older nights, oldest first, for trends."""
+    write_results(results, folder)
+    write_views(results, folder, earlier)
+
+
+def write_views(results: Results, folder: Path, earlier: Sequence[Results]) -> None:
+    """All but results.json."""
     from airflow_chaos.report.page import render_page  # Jinja is slow to import
 
-    write_results(results, folder)
     results, earlier = mask_results(results), [mask_results(night) for night in earlier]
-    _replace(folder / "junit.xml", render_junit(results))
-    _replace(folder / "summary.md", render_markdown(results, earlier))
-    _replace(folder / "report.html", render_page(results, earlier))
+    replace_file(folder / "junit.xml", render_junit(results))
+    replace_file(folder / "summary.md", render_markdown(results, earlier))
+    replace_file(folder / "report.html", render_page(results, earlier))
 
 
 def read_results(folder_or_file: Path) -> Results:
@@ -56,7 +61,7 @@ def _damaged(path: Path, cause: str) -> InputError:
     return InputError(f"{path} is damaged, or is not from airflow-chaos: {cause}. Run the scenarios again.")
 
 
-def _replace(path: Path, text: str) -> None:
+def replace_file(path: Path, text: str) -> None:
     """A reader sees the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:

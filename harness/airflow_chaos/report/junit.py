@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from airflow_chaos.report.digest import Digest
-from airflow_chaos.report.explaining import Block, Prose, explain_finding, explain_setting, plain_text
+from airflow_chaos.report.explaining import explain_scenario, plain_text
 from airflow_chaos.report.wording import one_line
 from airflow_chaos.results import Results, ScenarioResult
 
@@ -54,8 +54,5 @@ def _case(scenario: ScenarioResult, repeat: int) -> Element:
         outcome.set("message", one_line(messages[0]))
     if scenario.verdict == "fail" and scenario.findings:
         outcome.set("type", one_line(scenario.findings[0].code))
-    blocks: list[Block] = [*map(Prose, scenario.reasons)]
-    for finding in scenario.findings:
-        blocks += explain_finding(finding)
-    outcome.text = "\n".join(map(plain_text, [*blocks, *explain_setting(scenario)]))
+    outcome.text = "\n".join(map(plain_text, explain_scenario(scenario)))
     return case

@@ -23,11 +23,11 @@ def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
     ]
     if earlier:
         for title, changed in changes(trends([*earlier, results])).items():
-            parts.append(_render(Prose(listed([trend.latest.name for trend in changed], 10), title)))
+            parts.append(render_block(Prose(listed([trend.latest.name for trend in changed], 10), title)))
     for section in explain_run(digest):
-        parts += map(_render, section)
+        parts += map(render_block, section)
     for heading, *lines in explain_limits(digest):
-        parts += [_render(heading), "\n".join(f"- {_render(line)}" for line in lines)]
+        parts += [render_block(heading), "\n".join(f"- {render_block(line)}" for line in lines)]
     parts.append("`report.html` has every scenario's timeline and logs.")
     return "\n\n".join(parts) + "\n"
 
@@ -41,7 +41,7 @@ def _prose(message: str) -> str:
     return "".join(f"`{printable(part)}`" if quoted else _escape(part) for part, quoted in parts)
 
 
-def _render(block: Block) -> str:
+def render_block(block: Block) -> str:
     match block:
         case Heading():
             return "### " + (f"{block.verdict.capitalize()}: " if block.verdict else "") + _escape(block.text)

@@ -34,6 +34,13 @@ def group_nights(results: Sequence[tuple[Path, Results]], out: Path) -> list[Res
     return sorted(nights, key=_began)
 
 
+def merge_workers(results: Sequence[tuple[Path, Results]], out: Path) -> Results:
+    """The parts of one run that pytest-xdist's workers left in these folders."""
+    parts = [_relocate(run, folder.resolve(), out.resolve()) for folder, run in results]
+    merged = _merge({index: [run.model_copy(update={"interrupted": False})] for index, run in enumerate(parts, 1)})
+    return merged.model_copy(update={"shard": parts[0].shard, "interrupted": any(run.interrupted for run in parts)})
+
+
 def _began(run: Results) -> float:
     return run.started_at.timestamp() if run.started_at else 0
 

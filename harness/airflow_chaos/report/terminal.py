@@ -74,7 +74,7 @@ class Terminal:
         for section in *explain_limits(digest), *explain_run(digest):
             self._print("")
             for block in section:
-                self._print_block(block)
+                self.print_block(block)
         self._print("")
         for caveat in digest.caveats:
             self.notice(caveat)
@@ -83,7 +83,7 @@ class Terminal:
         self._print(digest.tally + took, "" if results.interrupted else style)
         self._print(f"Report: {one_line(str(folder / 'report.html'))}")
 
-    def _print_block(self, block: Block) -> None:
+    def print_block(self, block: Block) -> None:
         text = plain_text(block, min(self._live.width, _WIDEST_PROSE) if self._live else None)
         if isinstance(block, Heading):
             self._print(text, _STYLES[block.verdict] if block.verdict else "bold")

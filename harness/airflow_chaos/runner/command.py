@@ -14,7 +14,8 @@ from airflow_chaos.errors import Interrupted
 from airflow_chaos.report.terminal import Terminal
 from airflow_chaos.results import Results
 from airflow_chaos.runner.options import Options
-from airflow_chaos.runner.out_folder import OutFolder, choose_out_folder
+from airflow_chaos.runner.out_folder import OutFolder
+from airflow_chaos.runner.out_path import choose_out_folder
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.provision import Programs, provision
@@ -61,7 +62,7 @@ def open_out_folder(name: str, project: Project, programs: Programs, options: Op
         shard="{}/{}".format(*options.shard) if options.shard else None,
         notices=programs.notices,
     )
-    return OutFolder(choose_out_folder(project, options.out), project, results)
+    return OutFolder(choose_out_folder(project.root, options.out), project, results)
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:

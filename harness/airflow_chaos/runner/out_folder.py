@@ -5,31 +5,20 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from airflow_chaos.errors import InputError, StackError
+from airflow_chaos.errors import StackError
 from airflow_chaos.history import History
 from airflow_chaos.report.files import write_reports, write_results
 from airflow_chaos.report.masking import Masker
-from airflow_chaos.results import Finding, Results, ScenarioResult
+from airflow_chaos.results import Results, ScenarioResult
 from airflow_chaos.runner.bench import Outcome
 from airflow_chaos.scenario.project import Project
 
 _MOST_LOG_BYTES = 256 * 1024  # of each try, from its end
-_LINES_IN_A_FINDING = 40
 _SAVE_EVERY = 2  # seconds; writing the results after each of a thousand scenarios would take quadratic time
 _SECRET_NAME = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
-
-
-def choose_out_folder(project: Project, out: Path | None) -> Path:
-    folder = out.absolute() if out else project.root / "reports" / f"{datetime.now():%Y-%m-%d_%H%M%S_%f}"[:-3]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"The output folder {folder} cannot be made: {error.strerror}. Give --out another.") from None
-    return folder
 
 
 class OutFolder:
@@ -78,27 +67,21 @@ class OutFolder:
             ) from None
         return place, History.load(folder / "history.jsonl")
 
-    def with_log(self, place: str, finding: Finding) -> Finding:
-        if finding.task is None or finding.try_number is None:
-            return finding
-        log = self.path / place / "logs" / f"{finding.task.replace('/', '.')}.try-{finding.try_number}.log"
-        if not log.exists():
-            return finding
-        end = "\n".join(log.read_text(encoding="utf-8").splitlines()[-_LINES_IN_A_FINDING:])
-        return finding.model_copy(update={"log": end[-6000:]})
-
     def add(self, order: int, result: ScenarioResult) -> None:
         self._scenarios.append((order, result))
         if time.monotonic() - self._saved_at > _SAVE_EVERY:
-            write_results(self._so_far(interrupted=True), self.path)  # as it would be found after a SIGKILL
+            write_results(self.so_far(interrupted=True), self.path)  # as it would be found after a SIGKILL
             self._saved_at = time.monotonic()
 
+    def amend(self, name: str, **fields: object) -> None:
+        self._scenarios = [(at, it.model_copy(update=fields) if it.name == name else it) for at, it in self._scenarios]
+
     def finish(self, interrupted: bool) -> Results:
-        results = self._so_far(interrupted)
+        results = self.so_far(interrupted)
         write_reports(results, self.path)
         return results
 
-    def _so_far(self, interrupted: bool) -> Results:
+    def so_far(self, interrupted: bool) -> Results:
         scenarios = tuple(result for _, result in sorted(self._scenarios, key=lambda entry: entry[0]))
         wall_s = round(time.monotonic() - self._began, 3)
         return self.results.model_copy(update={"scenarios": scenarios, "wall_s": wall_s, "interrupted": interrupted})

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.document import Node, error_in, read_document
+from airflow_chaos.scenario.extensions import load_extension
 from airflow_chaos.scenario.mistakes import Location, Mistake, missing_path, mistakes_in
 from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.needs import unmet_needs
@@ -36,10 +37,14 @@ class LoadedScenario:
             raise error_in(self.path, self.document, found)
 
 
+def find_config(start: Path) -> Path | None:
+    return next(filter(Path.is_file, (folder / CONFIG_NAME for folder in (start, *start.parents))), None)
+
+
 def load_project(config: Path | None, start: Path) -> Project:
     """By default from the nearest chaos.yaml at or above `start`. With none, a `start` that has dags/ will do."""
     start = Path(os.path.abspath(start))
-    config = config or next(filter(Path.is_file, (folder / CONFIG_NAME for folder in (start, *start.parents))), None)
+    config = config or find_config(start)
     if config:
         path = Path(os.path.abspath(start / config))
         if not path.exists():
@@ -61,7 +66,10 @@ def load_project(config: Path | None, start: Path) -> Project:
     _default(written, "plugins", "plugins" if (root / "plugins").is_dir() else None)
     if (root / "requirements.txt").is_file() and isinstance(airflow := _default(written, "airflow", {}), dict):
         airflow.setdefault("requirements", "requirements.txt")  # an empty value opts out
-    return _validate(Project, written | {"root": root}, path, document)
+    project = _validate(Project, written | {"root": root}, path, document)
+    for file in project.extensions:
+        load_extension(file)
+    return project
 
 
 def load_scenarios(paths: Sequence[Path], project: Project) -> list[LoadedScenario]:
@@ -80,6 +88,16 @@ def load_scenarios(paths: Sequence[Path], project: Project) -> list[LoadedScenar
     if problems:
         raise InputError("\n".join(problems))
     return list(by_name.values())
+
+
+def build_scenario(written: dict[str, Any], origin: Path, project: Project) -> LoadedScenario:
+    """From the keys that a file would hold. Mistakes are reported against `origin`."""
+    try:
+        loaded = LoadedScenario(Scenario.model_validate(written), origin)
+    except ValidationError as error:
+        raise error_in(origin, None, mistakes_in(error, Scenario)) from None
+    loaded.refuse(unmet_needs(loaded.scenario, project))
+    return loaded
 
 
 def _scenario_files(path: Path) -> Iterator[Path]:

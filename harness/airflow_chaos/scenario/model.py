@@ -63,6 +63,9 @@ class At(Written):
     try_number: Ordinal = Field(1, alias="try")
     point: Point = "start"
     nth: Ordinal = Field(1, description="Land the nth time that the point is reached.")
+    or_nearest: bool = Field(
+        False, description="If a clean run never gets there, land at the nearest point it reaches."
+    )
     statement: Annotated[str, AfterValidator(_regular_expression)] | None = Field(
         None, description="A regular expression, searched for in the SQL, request or path without regard to case."
     )

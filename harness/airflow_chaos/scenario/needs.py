@@ -39,5 +39,7 @@ def _of_fault(fault: Fault, project: Project) -> Iterator[Mistake]:
         yield Mistake("only Celery has a", "broker", remedy=remedy, location=(fault.kind,))
     point = fault.at.point if fault.at else None
     needed = "services" if point in vocabulary.REQUEST_POINTS else "outputs" if point == "mid_write" else None
+    if needed == "services" and fault.target == "execution-api":
+        return  # tasks always send it requests
     if needed and not getattr(project, needed):
         yield Mistake(f"with no `{needed}` in chaos.yaml, no task can reach", point, location=("at", "point"))

@@ -222,6 +222,7 @@ class Project(Written):
     outputs: Several[Name] = Field((), description="Folders whose files count as output.")
     xcom_limit: Size | None = Field(None, description="A larger XCom is a finding.")  # bytes
     stuck_after: PositiveDuration = Field(60, description="How long a healed run may make no progress.")
+    extensions: Several[File] = Field((), description="Python files that define your own checks and faults.")
 
     @model_validator(mode="after")
     def _names_mean_one_thing(self) -> Self:

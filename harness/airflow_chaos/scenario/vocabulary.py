@@ -1,4 +1,4 @@
-"""The names that a scenario may use."""
+"""The names that a scenario may use. A user's own faults and checks add to SERVICE_KINDS, TARGETS and CODES."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ POINTS_WITH_STATEMENT = ("before_commit", "after_commit", "mid_copy", "mid_write
 
 NETWORK_KINDS = ("drop", "reset", "hang", "latency", "throttle", "truncate")
 PROCESS_KINDS = ("restart", "kill", "pause")
-SERVICE_KINDS = (*NETWORK_KINDS, "error")  # these also take the name of a service
+SERVICE_KINDS = {*NETWORK_KINDS, "error"}  # these also take the name of a service
 LASTING_KINDS = ("hang", "latency", "throttle", "pause")  # these never finish taking effect, so they need `for`
 SETTINGS = {"delay": "latency", "rate": "throttle", "bytes": "truncate", "status": "error"}  # setting: its kind
 
@@ -60,7 +60,7 @@ STATES = (
     "removed",
 )
 
-CODES = (
+CODES = [
     "duplicate-rows",
     "missing-rows",
     "changed-rows",
@@ -76,4 +76,4 @@ CODES = (
     "changed-files",
     "oversized-xcom",
     "expectation",
-)
+]

@@ -1,0 +1,1 @@
+"""What differs between two Airflow versions, two projects, or two stored results."""

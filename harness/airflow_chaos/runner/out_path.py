@@ -1,0 +1,19 @@
+"""Where a command's output goes."""
+
+from datetime import datetime
+from pathlib import Path
+
+from airflow_chaos.errors import InputError
+
+
+def new_folder_name() -> str:
+    return f"{datetime.now():%Y-%m-%d_%H%M%S_%f}"[:-3]
+
+
+def choose_out_folder(root: Path, out: Path | None) -> Path:
+    folder = out.absolute() if out else root / "reports" / new_folder_name()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The output folder {folder} cannot be made: {error.strerror}. Give --out another.") from None
+    return folder
