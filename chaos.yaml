@@ -2,3 +2,11 @@
 warehouse:
   conn_ids: [warehouse]
   setup: [sql/schema.sql]
+
+# For scenarios/idempotency/.
+outputs: [exports]
+services:
+  billing: {kind: http}
+  pager: {kind: http, aliases: [pager.example.com]}
+  lake: {kind: s3, buckets: [orders]}
+xcom_limit: 48KB

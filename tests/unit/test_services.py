@@ -14,6 +14,7 @@ from airflow_chaos.errors import StackError
 from airflow_chaos.gate import Release
 from airflow_chaos.history import Try
 from airflow_chaos.scenario.project import Route, Service
+from airflow_chaos.services import Lane as ServiceLane
 from airflow_chaos.services import S3Backend, make_service
 from airflow_chaos.stack.processes import Process
 
@@ -28,8 +29,14 @@ class Lane:
         self.faults, self.in_callback = {}, False
         self.tries = {"first": FIRST, "second": SECOND}
         aliases = {"run:1": "<run>", "run:12": "<run>"}
-        self.service = make_service("api", settings, self, self.tries.get, lambda _: self.in_callback, aliases, backend)
+        self.errors, self.backend, self.used_backend = [], backend, False
+        lane = ServiceLane(self, self.tries.get, lambda _: self.in_callback, aliases, self.errors.append)
+        self.service = make_service("api", settings, lane, self.start_s3)
         self.port = wait(self.service.start())
+
+    async def start_s3(self):
+        self.used_backend = True
+        return self.backend
 
     def wants(self, target, point, by):
         return True
@@ -256,8 +263,16 @@ def test_any_key_is_downloaded_inside_its_folder(start, tmp_path):
     assert sorted(files(folder).values()) == sorted(files(tmp_path).values()) == sorted(map(str.encode, keys))
 
 
-def test_a_bucket_that_cannot_be_made_is_named(wait, backend):
-    service = make_service("lake", Service(kind="s3", buckets=["x"]), None, None, None, {}, backend)
+def test_a_bucket_that_cannot_be_made_spoils_the_scenario(start):
+    lane = start(kind="s3", buckets=["x"])
+    with pytest.raises(ClientError):
+        lane.s3().list_buckets()
     with pytest.raises(StackError, match=r"(?s)PUT /x .*InvalidBucketName"):
-        wait(service.start())
-    wait(service.close())
+        raise lane.errors[0]
+
+
+def test_s3_that_nobody_calls_needs_no_moto(start, tmp_path):
+    lane = start(kind="s3", buckets=["lake"])
+    assert lane.wait(lane.service.download(tmp_path)) == {}
+    assert lane.wait(lane.service.abandoned_uploads()) == ()
+    assert not lane.used_backend

@@ -1,7 +1,8 @@
 """What is worth a look, but changes no verdict."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest
@@ -11,17 +12,20 @@ from airflow_chaos.checks.retry_model import backs_off, retry_budget
 from airflow_chaos.checks.touch import Touches
 from airflow_chaos.checks.wording import count, names
 from airflow_chaos.checks.xcom import describe_push, pushes_over
+from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.history import Compared, FileWritten, Refused
 from airflow_chaos.results import Advice
 from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.scenario.vocabulary import LASTING_KINDS
 
 _LARGE_XCOM = 48 * 1024  # bytes; what Airflow itself once allowed
 _SUSPENDED = frozenset({"deferred", "up_for_reschedule", "awaiting_input"})
 
 
 def advise(digest: Digest) -> tuple[Advice, ...]:
-    found = (*_red_run(digest), *_retries(digest), *_short_budgets(digest), *_schedules(digest), *_leftovers(digest))
-    return tuple(dict.fromkeys(found))
+    kinds = (_retries, _short_budgets, _long_backoffs, _silent_failures)
+    on_dags = [piece for kind in kinds for dag in digest.start.dags.values() for piece in kind(digest, dag)]
+    return tuple(dict.fromkeys([*_red_run(digest), *on_dags, *_leftovers(digest)]))
 
 
 def _red_run(digest: Digest) -> Iterator[Advice]:
@@ -31,69 +35,83 @@ def _red_run(digest: Digest) -> Iterator[Advice]:
         yield Advice(code="red-run", task=culprit.label if culprit else None, message=message)
 
 
-def _retries(digest: Digest) -> Iterator[Advice]:
+def _about_tasks(code: str, tasks: Collection[str], message: str) -> Iterator[Advice]:
+    """One piece for all of a DAG's tasks. It names no DAG, so that a report can say it once for many."""
+    if tasks:
+        only = next(iter(tasks)) if len(tasks) == 1 else None
+        yield Advice(code=code, task=only, message=message.replace("TASKS", names(tasks), 1))
+
+
+def _retries(digest: Digest, dag: DagSpec) -> Iterator[Advice]:
     clean = digest.start.clean
-    contacts: dict[tuple[str, str], set[str]] = defaultdict(set)
-    completed, does_more = set(), set()
+    networked, completed, does_more = set(), set(), set()
     outward = {written.of for written in digest.each(FileWritten)} | {refusal.of for refusal in digest.each(Refused)}
-    for attempt in digest.attempts:
-        key = digest.runs[attempt.of.run].dag, attempt.of.task
-        contacts[key] |= attempt.contacts | set(clean.contacts.get(digest.clean_label(attempt.of), ()) if clean else ())
-        if attempt.ended and attempt.ended.outcome == "returned":
-            completed.add(key)
-        if attempt.of in outward or attempt.states & _SUSPENDED:
-            does_more.add(key)
-    for dag in digest.start.dags.values():
-        for name, task in dag.tasks.items():
-            targets = contacts[dag.id, name]
-            waits_on_airflow = "Sensor" in task.operator or "TriggerDagRun" in task.operator
-            computes = (dag.id, name) in completed and (dag.id, name) not in does_more and not waits_on_airflow
-            if targets and not task.retries:
-                message = f"`{name}` reaches {names(sorted(targets))} with no retries, so one lost connection fails it."
-                yield Advice(code="no-retries", task=name, message=message)
-            elif task.retries and computes and not targets:
-                message = (
-                    f"`{name}` has retries={task.retries}, but was seen only to compute. "
-                    "A bug in it would fail the same way on every try, and be reported later."
-                )
-                yield Advice(code="needless-retries", task=name, message=message)
-
-
-def _short_budgets(digest: Digest) -> Iterator[Advice]:
-    touches = Touches(digest)
-    outages: dict[tuple[str, str], float] = defaultdict(float)
-    for attempt in digest.attempts:
-        for fault, _ in touches.on(attempt) if attempt.failed else ():
-            key = digest.runs[attempt.of.run].dag, attempt.of.task
-            outages[key] = max(outages[key], fault.duration or 0)
-    for dag in digest.start.dags.values():
-        for name, task in dag.tasks.items():
-            outage = outages[dag.id, name]
-            if outage and task.retries and (survives := retry_budget(dag, name).survives) < outage:
-                message = (
-                    f"The retries of `{name}` are sure to outlast an outage of {format_duration(survives)}, and this "
-                    f"one took {format_duration(outage)}. Raise retries or retry_delay, or turn on backoff."
-                )
-                yield Advice(code="short-retry-budget", task=name, message=message)
-
-
-def _schedules(digest: Digest) -> Iterator[Advice]:
-    for dag in digest.start.dags.values():
-        for name, task in dag.tasks.items():
-            if dag.period and backs_off(task) and (worst := retry_budget(dag, name).failed_after) > dag.period:
-                message = (
-                    f"With backoff `{name}` can wait {format_duration(worst)} in all, and the next run is due after "
-                    f"{format_duration(dag.period)}. Set max_retry_delay, or lower retries."
-                )
-                yield Advice(code="backoff-passes-next-run", task=name, message=message)
-        silent = [
+    for instance in digest.instances:
+        if instance.run.dag != dag.id:
+            continue
+        name, attempts = instance.of.task, instance.attempts.values()
+        if any(it.contacts for it in attempts) or (clean and clean.contacts.get(digest.clean_label(instance.of))):
+            networked.add(name)
+        if any(it.ended and it.ended.outcome == "returned" for it in attempts):
+            completed.add(name)
+        if any(it.of in outward or it.states & _SUSPENDED for it in attempts):
+            does_more.add(name)
+    computing = completed - networked - does_more
+    yield from _about_tasks(
+        "no-retries",
+        [name for name, task in dag.tasks.items() if name in networked and not task.retries],
+        "One lost connection would fail TASKS. Set retries on tasks that use the network.",
+    )
+    yield from _about_tasks(
+        "needless-retries",
+        [
             name
             for name, task in dag.tasks.items()
-            if not task.callbacks.get("failure") and "Empty" not in task.operator
-        ]
-        if silent and not dag.has_failure_callback:
-            message = f"No callback tells anyone when {names(silent)} of `{dag.id}` fail{'s' * (len(silent) == 1)}."
-            yield Advice(code="no-failure-callback", message=f"{message} Set on_failure_callback on the DAG.")
+            if name in computing and task.retries and not re.search("Sensor|TriggerDagRun|[Bb]ash", task.operator)
+        ],
+        "TASKS used no network and wrote no output. Unless a worker dies, retries there only delay the news of a bug.",
+    )
+
+
+def _short_budgets(digest: Digest, dag: DagSpec) -> Iterator[Advice]:
+    touches = Touches(digest)
+    outages: dict[str, float] = defaultdict(float)
+    for attempt in digest.attempts:
+        if attempt.failed and digest.runs[attempt.of.run].dag == dag.id:
+            # A try waits through the other kinds, instead of being spent.
+            lengths = [fault.duration or 0 for fault, _ in touches.on(attempt) if fault.kind not in LASTING_KINDS]
+            outages[attempt.of.task] = max([outages[attempt.of.task], *lengths])
+    budgets = {
+        name: retry_budget(dag, name).survives for name in outages if name in dag.tasks and dag.tasks[name].retries
+    }
+    if short := [name for name, survives in budgets.items() if survives < outages[name]]:
+        shortest = min(short, key=budgets.__getitem__)
+        yield from _about_tasks(
+            "short-retry-budget",
+            short,
+            f"The retries of TASKS can be spent in {format_duration(budgets[shortest])}, and the outage took "
+            f"{format_duration(outages[shortest])}. Raise retries or retry_delay.",
+        )
+
+
+def _long_backoffs(digest: Digest, dag: DagSpec) -> Iterator[Advice]:
+    waits = {name: retry_budget(dag, name).failed_after for name, task in dag.tasks.items() if backs_off(task)}
+    if dag.period and (late := [name for name, wait in waits.items() if wait > dag.period]):
+        yield from _about_tasks(
+            "backoff-passes-next-run",
+            late,
+            f"Backoff can keep TASKS waiting for {format_duration(max(waits.values()))}, and the next run is due "
+            f"after {format_duration(dag.period)}. Set max_retry_delay, or lower retries.",
+        )
+
+
+def _silent_failures(digest: Digest, dag: DagSpec) -> Iterator[Advice]:
+    working = {name: task for name, task in dag.tasks.items() if "Empty" not in task.operator}
+    silent = [name for name, task in working.items() if not task.callbacks.get("failure")]
+    if silent and not dag.has_failure_callback:
+        which = "a task" if len(silent) == len(working) else names(silent)
+        message = f"No callback reports the failure of {which}. Set on_failure_callback on the DAG."
+        yield Advice(code="no-failure-callback", message=message)
 
 
 def _leftovers(digest: Digest) -> Iterator[Advice]:
@@ -101,7 +119,7 @@ def _leftovers(digest: Digest) -> Iterator[Advice]:
         if paths := [file.path for file in compared.files if file.status == "leftover"]:
             message = (
                 f"The run left {count(len(paths), 'staging file')} behind: {names(paths)}. "
-                "Use a staging name that the retry writes again, or remove old ones first."
+                "Have the retry reuse or remove them."
             )
             yield Advice(code="leftover-file", message=message)
         if uploads := compared.abandoned_uploads:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about
+from airflow_chaos.checks.retry_model import describe_wait
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE
 from airflow_chaos.checks.summary import task_results
 from airflow_chaos.checks.wording import count, listing, names, quote, times, tries, try_of
@@ -79,7 +80,7 @@ def _task_differences(expected: TaskExpectation, result: TaskResult) -> Iterator
     if expected.tries is not None and result.tries != expected.tries:
         yield "tries", f"take {tries(expected.tries)}", f"it took {result.tries}"
     if expected.waits is not None and not _waits_match(expected.waits, result.waits_s):
-        wanted = f"wait {listing(map(_describe_wait, expected.waits))}" if expected.waits else "wait for no retry"
+        wanted = f"wait {listing(map(describe_wait, expected.waits))}" if expected.waits else "wait for no retry"
         waited = listing(map(format_duration, result.waits_s))
         yield "waits", wanted, f"it waited {waited}" if waited else "it waited for no retry"
     if expected.states is not None:
@@ -96,10 +97,6 @@ def _waits_match(expected: tuple[Wait, ...], waits: tuple[float, ...]) -> bool:
         wanted.low - WAIT_TOLERANCE <= wait <= wanted.high + WAIT_TOLERANCE
         for wanted, wait in zip(expected, waits, strict=True)
     )
-
-
-def _describe_wait(wait: Wait) -> str:
-    return "..".join(map(format_duration, dict.fromkeys((wait.low, wait.high))))
 
 
 def _tables(digest: Digest) -> Iterator[Finding]:

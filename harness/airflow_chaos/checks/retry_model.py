@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from airflow_chaos.dagspec import DagSpec, TaskSpec
+from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.model import Wait
+
+_MOST_WAITS = 1000  # some tasks retry all but for ever; by then a wait has reached its cap
 
 
 @dataclass(frozen=True)
 class RetryBudget:
-    waits: tuple[Wait, ...]  # one for each retry
+    waits: tuple[Wait, ...]  # one for each retry, up to _MOST_WAITS
     survives: float  # the longest outage that is sure to end before the last try, since tries fail fast in one
     failed_after: float  # the worst time from the first try's start until the task is finally failed
 
@@ -42,13 +45,19 @@ def wait_range(dag: DagSpec, task_id: str, failed_try: int) -> Wait:
 
 def retry_budget(dag: DagSpec, task_id: str, try_takes: float = 0) -> RetryBudget:
     task = dag.tasks[task_id]
-    waits = tuple(wait_range(dag, task_id, failed_try) for failed_try in range(1, task.retries + 1))
+    waits = tuple(wait_range(dag, task_id, failed_try) for failed_try in range(1, min(task.retries, _MOST_WAITS) + 1))
+    unlisted = task.retries - len(waits)
+    last = waits[-1] if waits else Wait(low=0, high=0)
     longest_try = min(try_takes, task.execution_timeout or math.inf)
     return RetryBudget(
         waits=waits,
-        survives=sum(wait.low for wait in waits),
-        failed_after=sum(wait.high for wait in waits) + (task.retries + 1) * longest_try,
+        survives=sum(wait.low for wait in waits) + unlisted * last.low,
+        failed_after=sum(wait.high for wait in waits) + unlisted * last.high + (task.retries + 1) * longest_try,
     )
+
+
+def describe_wait(wait: Wait) -> str:
+    return "..".join(map(format_duration, dict.fromkeys((wait.low, wait.high))))
 
 
 def _base(dag: DagSpec, task: TaskSpec, failed_try: int) -> int:

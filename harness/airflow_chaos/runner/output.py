@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from airflow_chaos.evidence import FileComparison
 from airflow_chaos.history import Compared
@@ -13,9 +12,6 @@ from airflow_chaos.warehouse.baseline import Baseline, learn
 from airflow_chaos.warehouse.rows import compare_tables
 from airflow_chaos.warehouse.snapshot import Snapshot, take_snapshot
 
-if TYPE_CHECKING:
-    from airflow_chaos.services.s3_service import S3Service
-
 
 @dataclass(frozen=True)
 class Output:
@@ -24,11 +20,13 @@ class Output:
 
 
 async def save_output(trial: Trial, folder: Path) -> Output:
-    default, facts, roots = trial.project.warehouse.databases[0], trial.facts(), await _roots(trial)
+    default, facts, roots = trial.project.warehouse.databases[0], trial.facts(), await trial.wiring.output_roots()
     for name in ("tables", "files"):
         (folder / name).mkdir(parents=True)
     tables = await asyncio.to_thread(take_snapshot, trial.lane.warehouse.dsn, default, folder / "tables", facts)
-    return Output(tables, await asyncio.to_thread(snapshot_files, roots, folder / "files", facts) if roots else None)
+    if not (trial.project.outputs or trial.wiring.stores):
+        return Output(tables, None)
+    return Output(tables, await asyncio.to_thread(snapshot_files, roots, folder / "files", facts))
 
 
 async def learn_output(trial: Trial, first: Output, second: Output) -> tuple[Baseline, FileBaseline | None]:
@@ -47,19 +45,7 @@ async def compare_output(trial: Trial) -> None:
     tables = await asyncio.to_thread(compare_tables, dsn, reference.tables, facts)
     files: tuple[FileComparison, ...] = ()
     if reference.files:
-        files = await asyncio.to_thread(compare_files, dsn, reference.files, await _roots(trial), facts)
-    uploads = [upload for store in _stores(trial) for upload in await store.abandoned_uploads()]
+        files = await asyncio.to_thread(compare_files, dsn, reference.files, await trial.wiring.output_roots(), facts)
+    uploads = [upload for store in trial.wiring.stores for upload in await store.abandoned_uploads()]
+    await trial.partitions.record_changes()
     trial.recorder.record(Compared(tables=tables, files=files, abandoned_uploads=tuple(uploads)))
-
-
-def _stores(trial: Trial) -> "list[S3Service]":
-    services = trial.wiring.services
-    return [cast("S3Service", services[name]) for name, it in trial.project.services.items() if it.kind == "s3"]
-
-
-async def _roots(trial: Trial) -> dict[str, Path]:
-    # A run that is not serial has written nothing outside its lane, and what it would see there is another's.
-    roots = {label: root for label, root in trial.output_roots.items() if not Path(label).is_absolute() or trial.serial}
-    for number, store in enumerate(_stores(trial)):
-        roots |= await store.download(trial.lane.scratch / f"objects-{number}")
-    return roots

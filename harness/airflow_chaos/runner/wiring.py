@@ -1,8 +1,10 @@
 """The relays between one scenario's tasks and their targets: task, then proxy, then tap or service."""
 
 import json
+import tempfile
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from airflow_chaos.history import Try
 from airflow_chaos.stack.postgres import USER
@@ -12,7 +14,7 @@ from airflow_chaos.warehouse.tap import Tap
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
-    from airflow_chaos.services import RecordingService
+    from airflow_chaos.services import RecordingService, S3Service
 
 
 class Wiring:
@@ -28,18 +30,33 @@ class Wiring:
         ports = {"warehouse": await self.tap.start()}
         undo.push_async_callback(self.tap.close)
         for name, settings in trial.project.services.items():
-            from airflow_chaos.services import make_service
+            from airflow_chaos.services import Lane, make_service
 
-            executions, s3 = trial.executions, await trial.stack.s3() if settings.kind == "s3" else None
-            service = make_service(
-                name, settings, trial.faults, executions.identify, executions.in_callback, trial.aliases, s3
+            lane = Lane(
+                trial.faults, trial.executions.identify, trial.executions.in_callback, trial.aliases, trial.spoil
             )
+            service = make_service(name, settings, lane, trial.stack.s3)
             self.services[name], ports[name] = service, await service.start()
             undo.push_async_callback(service.close)
         resettable = {fault.target for fault in trial.scenario.faults if fault.kind == "reset"}
         for name, port in ports.items():
             self.links[name] = await trial.stack.proxy.link(port, name in resettable)
             undo.push_async_callback(self.links[name].close)
+
+    @property
+    def stores(self) -> "list[S3Service]":
+        return [cast("S3Service", service) for service in self.services.values() if service.settings.kind == "s3"]
+
+    async def output_roots(self) -> dict[str, Path]:
+        """The folders of `outputs`, and a copy of each bucket as it is now."""
+        trial = self._trial
+        # A run that is not serial has written nothing outside its lane, and what it would see there is another's.
+        roots = {
+            name: root for name, root in trial.output_roots.items() if trial.serial or not Path(name).is_absolute()
+        }
+        for store in self.stores:
+            roots |= await store.download(Path(tempfile.mkdtemp(prefix="objects-", dir=trial.lane.scratch)))
+        return roots
 
     def connected(self, target: str) -> set[Try]:
         if target == "warehouse":

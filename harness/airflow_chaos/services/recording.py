@@ -28,6 +28,7 @@ class Lane:
     identify: Callable[[str | None], Try | None]  # by password; given None, the only running try
     in_callback: Callable[[Try], bool]
     aliases: Mapping[str, str]  # run id: placeholder
+    spoil: Callable[[Exception], None]  # for a failure of the service's own, which must not pass for the DAG's
 
 
 class _Cut(Exception):
@@ -149,6 +150,9 @@ class RecordingService(ABC):
         except (_Cut, ConnectionError):
             await caller.gone.wait()
             return web.Response()  # there is nobody left to hear it
+        except Exception as error:
+            self.lane.spoil(error)
+            reply = self.error(500, "airflow-chaos could not answer")
         return web.Response(status=reply.status, body=reply.body or None, headers=reply.headers)
 
     async def _receive(self, caller: _Caller, incoming: web.BaseRequest) -> Request:

@@ -1,8 +1,10 @@
 """S3, relayed to the lane's own account on moto."""
 
+import asyncio
 import contextlib
 import hashlib
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -20,12 +22,17 @@ _SECRET = "airflow-chaos"
 _ERROR_CODES = {403: "AccessDenied", 429: "SlowDown", 503: "SlowDown"}
 _LONGEST_NAME = 240  # bytes; file systems allow 255
 
+StartS3 = Callable[[], Awaitable[S3Backend]]
+
 
 class S3Service(RecordingService):
-    def __init__(self, name: str, settings: Service, lane: Lane, backend: S3Backend) -> None:
+    """It needs moto only from its first request, so a DAG that never calls it pays nothing."""
+
+    def __init__(self, name: str, settings: Service, lane: Lane, backend: StartS3) -> None:
         super().__init__(name, settings, lane)
         self._backend = backend
         self._account: Upstream | None = None
+        self._opening = asyncio.Lock()
 
     def connection(self, port: int, password: str) -> dict[str, Any]:
         extra = {"endpoint_url": f"http://{HOST}:{port}", "region_name": _REGION}
@@ -39,11 +46,13 @@ class S3Service(RecordingService):
             "AWS_DEFAULT_REGION": _REGION,
         }
 
-    async def start(self) -> int:
-        self._account = await self._backend.new_account()
-        for bucket in self.settings.buckets:
-            await self._call("PUT", bucket)
-        return await super().start()
+    async def _open_account(self) -> Upstream:
+        async with self._opening:
+            if self._account is None:
+                self._account = await (await self._backend()).new_account()
+                for bucket in self.settings.buckets:
+                    await self._call("PUT", bucket)
+            return self._account
 
     async def close(self) -> None:
         await super().close()
@@ -62,10 +71,10 @@ class S3Service(RecordingService):
         return not request.is_read and "select" not in dict(request.query)
 
     async def perform(self, request: Request) -> tuple[Reply, bool]:
-        assert self._account is not None
+        account = await self._open_account()
         if bucket := re.match(r"(.+)\.s3[.-]", request.headers.get("Host", "")):
             request = replace(request, target=f"/{bucket[1]}{request.target}")
-        reply = await self._account.send(request)
+        reply = await account.send(request)
         return reply, reply.ok and self.would_change(request)
 
     def error(self, status: int, message: str) -> Reply:
@@ -98,7 +107,7 @@ class S3Service(RecordingService):
         return tuple(sorted(uploads))
 
     async def _buckets(self) -> list[str]:
-        return _texts(await self._call("GET", ""), "Name")
+        return _texts(await self._call("GET", ""), "Name") if self._account else []
 
     async def _keys(self, bucket: str) -> list[str]:
         listing = await self._call("GET", bucket, f"?list-type=2&encoding-type=url&max-keys={2**31 - 1}")

@@ -1,0 +1,1 @@
+"""`plan`: what the retry model predicts, before any task has run."""
