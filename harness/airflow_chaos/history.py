@@ -240,6 +240,13 @@ class PartDied(Event):
     log: str = ""  # the end of its log
 
 
+class Migrated(Event):
+    """While a task waited for its retry, Airflow was stopped, migrated, and started as this version."""
+
+    type: Literal["migrated"] = "migrated"
+    version: str
+
+
 class Cleared(Event):
     """Recorded just before Airflow is asked to clear these tasks."""
 
@@ -313,6 +320,7 @@ AnyEvent = Annotated[
     | FaultTouched
     | FaultHealed
     | PartDied
+    | Migrated
     | Cleared
     | TriesListed
     | Settled

@@ -1,6 +1,7 @@
 """What `make demo` runs."""
 
-import xml.etree.ElementTree as ElementTree
+from itertools import pairwise
+from xml.etree import ElementTree
 
 import pytest
 from support.command import REPO, chaos, codes
@@ -39,7 +40,7 @@ def test_every_transition_is_recorded(demo):
 
 def test_scenarios_run_side_by_side(demo):
     spans = sorted((it[0]["wall"], it[-1]["wall"]) for it in map(demo.history, demo.scenarios))
-    assert any(later[0] < earlier[1] for earlier, later in zip(spans, spans[1:], strict=False))
+    assert any(later[0] < earlier[1] for earlier, later in pairwise(spans))
 
 
 def test_junit_and_html_name_every_scenario(demo):

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.faults.base import disruption_for
-from airflow_chaos.history import History, PartDied, Started
+from airflow_chaos.history import Aborted, History, Migrated, PartDied, Started
+from airflow_chaos.runner.migration import Migration
 from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.switchboard import Switchboard
 from airflow_chaos.runner.trial import SharesState, Trial
 from airflow_chaos.runner.turns import Turns
 from airflow_chaos.scenario.model import Fault, Scenario
+from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.inspection import Inspection
 from airflow_chaos.stack.native import NativeStack
+from airflow_chaos.stack.provision import Programs
 
 _WATCH_EVERY = 0.2
 
@@ -35,9 +38,13 @@ class Bench:
         self.serial_reasons = {dag.id: dag.serial_reason for dag in inspection.dags.values() if dag.serial_reason}
         self._switchboard = Switchboard(stack)
         self._turns = Turns(jobs)
+        self._migration: Migration | None = None
         self._ordinary = 0  # trials under way or waiting that leave Airflow itself alone
         self._setting_up = asyncio.Lock()
         self._serial_turns = 0  # odd while a serial trial runs
+
+    def migrate_to(self, project: Project, programs: Programs) -> None:
+        self._migration = Migration(self.stack, project, programs, self._setting_up)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -91,19 +98,32 @@ class Bench:
         breaks_airflow: bool,
         on_start: Callable[[], None],
     ) -> Outcome:
-        scenario = start.scenario
+        scenario, migration = start.scenario, self._migration
+        upgrade_first = False
         while True:
             serial = scenario.dag in self.serial_reasons
-            async with self._turns.take(serial, alone or breaks_airflow), self.stack.lane() as lane:
+            async with (
+                self._turns.take(serial, alone or breaks_airflow),
+                migration.aboard() if migration else nullcontext(),
+                self.stack.lane() as lane,
+            ):
+                if migration and upgrade_first:
+                    await migration.upgrade()
                 async with self._setting_up:
                     await self.stack.make_breakable(breaks_airflow, self._real_time)
                 on_start()
                 trial = Trial(start, self.stack, self._switchboard, self.inspection, lane, reference, serial)
+                must_migrate = reference is not None and not upgrade_first
+                if migration and must_migrate:
+                    migration.at_first_retry(trial)
                 try:
                     history = await (self._run_serial if serial else self._run_in_lane)(trial, conclude)
                 except SharesState as shared:
                     self.serial_reasons.setdefault(scenario.dag, str(shared))
                     continue
+            if migration and must_migrate and not history.first(Migrated) and not history.first(Aborted):
+                upgrade_first = True  # no task waited for a retry, so the new version has not been tried yet
+                continue
             runs = trial.tracker.runs.values()
             logs = {run.label: self.stack.layout.task_logs / f"dag_id={run.dag}/run_id={run.run_id}" for run in runs}
             return Outcome(history, logs, tuple(trial.executions.by_token), serial, trial.pacer.stall.longest_silence)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from airflow_chaos.history import Event, Skipped
+from airflow_chaos.history import Aborted, Event, Finished, Skipped
 from airflow_chaos.runner.clock import Clock
 
 
@@ -12,11 +12,13 @@ class Recorder:
     def __init__(self) -> None:
         self.clock = Clock()
         self.events: list[Event] = []
+        self.sealed = False  # once the harness tidies up, what it causes is no part of the scenario
         self.progress = 0  # how many events there have been, skips aside
         self._changed = asyncio.Event()
 
     def record(self, event: Event) -> None:
-        self.events.append(event.model_copy(update={"t": self.clock.now(), "wall": event.wall or time.time()}))
+        if not self.sealed or isinstance(event, Finished | Aborted):
+            self.events.append(event.model_copy(update={"t": self.clock.now(), "wall": event.wall or time.time()}))
         self.progress += 1
         self.notify()
 

@@ -103,7 +103,7 @@ class Switchboard:
         elif op in ("begin", "join", "retry_planned"):
             await self.journal.catch_up()  # so that the state which led here is recorded first
             found = self._find(message["dag"], message["run_id"])
-            if found is None or found[0].closing:
+            if found is None or found[0].recorder.sealed:
                 return reply(None if op == "retry_planned" else _NO_LANE)
             trial, run = found
             if op == "retry_planned":

@@ -63,7 +63,6 @@ class Trial:
         self.variables: dict[str, str | None] = dict(self.project.variables)
         self.aliases = {str(self.work): "<folder>", str(lane.scratch): "<scratch>"}
         self.stored_dates: set[tuple[str, datetime]] = set()
-        self.closing = False
         # Awaited whenever the runs are idle. False means that the wait was long, so they must be looked at again.
         self.before_skipping: Callable[[], Awaitable[bool]] = lambda: asyncio.sleep(0, True)
         self._spoiled: Exception | None = None
@@ -220,7 +219,7 @@ class Trial:
             raise self._spoiled
 
     async def _clean_up(self) -> None:
-        self.closing = True
+        self.recorder.sealed = True
         for process in self.executions.processes():
             process.kill_family()
         await self._heal()

@@ -46,9 +46,7 @@ class NativeStack:
     def __init__(self, project: Project, programs: Programs, files: ProjectFiles, folder: RunFolder, state: StackState):
         self.project, self.programs, self.folder, self.state = project, programs, folder, state
         self._files = files
-        self.layout = settings.Layout(
-            folder.private, files.place_of(project.dags), files.place_of(project.plugins or project.root / "plugins")
-        )
+        self.layout = _layout(project, files, folder)
         self.kept = folder.private / "kept"  # what holds until the project is edited
         self.airflow = Airflow(folder, programs, state.addresses, state.password)
         self._toxiproxy = Toxiproxy(state.toxiproxy) if programs.toxiproxy else None
@@ -65,6 +63,7 @@ class NativeStack:
         self._s3: S3Backend | None = None
         self._starting_s3 = asyncio.Lock()
         self._served: tuple[Inspection, Collection[str]] | None = None
+        self._reusable = True
         self._lanes: list[Lane] = []
         self._free_lanes: list[Lane] = []
         self._starting: list[asyncio.Task[None]] = []
@@ -98,7 +97,7 @@ class NativeStack:
                 try:
                     await stack._start()
                     yield stack
-                    sound = stack.obituary() is None and not stack.breakable and stack.programs is programs
+                    sound = stack.obituary() is None and not stack.breakable and stack._reusable
                 finally:
                     await stack._close()
             finally:
@@ -142,21 +141,26 @@ class NativeStack:
             self.addresses = replace(plain, execution_api=api, metadata_client=metadata, broker_client=broker)
         await self._start_again()
 
-    async def upgrade(self, project: Project, programs: Programs) -> None:
-        """Stops Airflow, migrates its database with the runs that it holds, and starts the other version."""
+    async def change_version(self, project: Project, programs: Programs, keep_runs: bool) -> None:
+        """Stops Airflow and starts another, with that project's code, on the migrated database or on a new one."""
         await self.airflow.stop()
         await self.airflow.database.remove_journal()
         await self.airflow.close()
-        self.project = self.project.model_copy(update={"airflow": project.airflow})
-        self.programs = programs
-        if project.dags != self.project.dags:
-            shutil.rmtree(self.kept / "source" / self.layout.dags)
-            shutil.copytree(project.dags, self.kept / "source" / self.layout.dags)
-            self.source = Mirror(self.kept / "source")
-            self.source.copy_to(self.layout.home)
-        await migrate(self.airflow.metadata, self.folder, programs.python, ["db migrate"])
+        self._reusable = False
+        code = {name: getattr(project, name) for name in ("airflow", "root", "dags", "plugins")}
+        self.project, self.programs = self.project.model_copy(update=code), programs
+        self._files = ProjectFiles(self.project)
+        self.layout = _layout(self.project, self._files, self.folder)
+        self._files.copy(self.kept / "source", self.layout.home)
+        self.source = Mirror(self.kept / "source")
+        self.source.copy_to(self.layout.home)
         self.airflow.speak_to(programs)
-        await self.airflow.database.prepare(USER, self.state.password)
+        if keep_runs:
+            await migrate(self.airflow.metadata, self.folder, programs.python, ["db migrate"])
+            await self.airflow.database.prepare(USER, self.state.password)
+        else:
+            await self.airflow.metadata.discard()
+            await self.airflow.start_metadata()
         self.state = self.state.model_copy(update={"loaded_at": datetime.now(UTC)})
         await self._start_again()
 
@@ -293,6 +297,11 @@ class NativeStack:
             moto.kill_family()
         if self._toxiproxy:
             await self._toxiproxy.http.close()
+
+
+def _layout(project: Project, files: ProjectFiles, folder: RunFolder) -> settings.Layout:
+    plugins = files.place_of(project.plugins or project.root / "plugins")
+    return settings.Layout(folder.private, files.place_of(project.dags), plugins)
 
 
 def _identity(project: Project, programs: Programs, files: ProjectFiles) -> str:
