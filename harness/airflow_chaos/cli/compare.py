@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_chaos.cli.app import app
+from airflow_chaos.cli.run import Platform
 from airflow_chaos.cli.shared import (
     Config,
     Jobs,
@@ -17,7 +18,9 @@ from airflow_chaos.cli.shared import (
     RealTime,
     Shard,
     make_options,
+    platform_project,
     project_of,
+    select_platform,
     select_scenarios,
 )
 from airflow_chaos.errors import InputError
@@ -40,6 +43,7 @@ def compare(
     from_config: Annotated[Path | None, typer.Option(metavar="FILE", help=_SIDE_CONFIG)] = None,
     to_config: Annotated[Path | None, typer.Option(metavar="FILE", help=_SIDE_CONFIG)] = None,
     explore: Annotated[bool, typer.Option("--explore", help="Try the DAGs' cut points instead of scenarios.")] = False,
+    platform: Platform = False,
     config: Config = None,
     out: Out = None,
     jobs: Jobs = None,
@@ -50,6 +54,8 @@ def compare(
     """Run the same scenarios on two Airflow versions, and list what changed."""
     if not (before or after or from_config or to_config):
         raise InputError("There is nothing to compare. Name the two sides, as in --from 3.0.6 --to 3.1.8.")
+    if platform and (paths or explore):
+        raise InputError("--platform brings its own scenarios. Leave out the paths and --explore.")
     options = make_options(config, out, None, jobs, real_time, keyword, shard)
 
     from airflow_chaos.compare.comparing import compare_results
@@ -59,24 +65,30 @@ def compare(
     from airflow_chaos.report.terminal import Terminal
     from airflow_chaos.runner.out_path import choose_out_folder
 
-    sides = {"from": _side("from", before, from_config, options), "to": _side("to", after, to_config, options)}
+    sides = {
+        "from": _side("from", before, from_config, options, platform),
+        "to": _side("to", after, to_config, options, platform),
+    }
     setups = [side for side in sides.values() if isinstance(side, Setup)]
-    if not setups and (paths or explore or keyword or shard):
-        raise InputError("Two stored results are compared whole. Leave out the paths, --explore, -k and --shard.")
-    scenarios = []
-    if setups and not explore:
+    if not setups and (paths or explore or platform or keyword or shard):
+        raise InputError("Two stored results are compared whole. Leave out the options that choose scenarios.")
+    if platform:
+        setups = [replace(it, scenarios=select_platform(it.project, options)) for it in setups]
+    elif setups and not explore:
         # The newer project's, unless only the older has any.
         home = max(reversed(setups), key=lambda setup: (setup.project.root / "scenarios").is_dir())
         scenarios = select_scenarios(paths, home.project, options)
-    same_dags = len(setups) == 2 and setups[0].options.config == setups[1].options.config
+        setups = [replace(it, scenarios=scenarios) for it in setups]
+    sides |= {setup.name: setup for setup in setups}
+    same_dags = not platform and len(setups) == 2 and setups[0].options.config == setups[1].options.config
     folder = choose_out_folder(setups[-1].project.root if setups else Path.cwd(), out)
 
     with Terminal() as terminal:
-        old, new = (Live(name, it, folder, terminal) if isinstance(it, Setup) else it for name, it in sides.items())
+        old, new = (Live(it, folder, terminal) if isinstance(it, Setup) else it for it in sides.values())
         if explore:
             run_sides(old, new, lambda side, session: side.explore(session, list(map(str, paths or ()))))
         else:
-            run_sides(old, new, lambda side, session: side.run_files(session, scenarios, strict=same_dags))
+            run_sides(old, new, lambda side, session: side.run_files(session, strict=same_dags))
     described = [
         Side(airflow_version=it.results.airflow_version, folder=os.path.relpath(it.folder, folder)) for it in (old, new)
     ]
@@ -87,14 +99,14 @@ def compare(
     raise typer.Exit(comparison.exit_code)
 
 
-def _side(name: str, written: str | None, config: Path | None, options: Options) -> "Setup | Stored":
+def _side(name: str, written: str | None, config: Path | None, options: Options, platform: bool) -> "Setup | Stored":
     from airflow_chaos.compare.sides import Setup, Stored
     from airflow_chaos.report.files import RESULTS, read_results
     from airflow_chaos.report.masking import mask_results
 
     if written is None or (re.fullmatch(r"v?\d+(\.\w+)*", written) and not Path(written, RESULTS).exists()):
         options = replace(options, airflow=written, config=config or options.config)
-        return Setup(project_of(options), options)
+        return Setup(name, platform_project(options) if platform else project_of(options), options)
     path = Path(written)
     if not path.exists():
         raise InputError(f"--{name} {written} is neither an Airflow version, such as 3.1.8, nor a folder of results.")

@@ -15,14 +15,20 @@ from airflow_chaos.cli.shared import (
     RealTime,
     Shard,
     make_options,
+    platform_project,
     project_of,
+    select_platform,
     select_scenarios,
 )
+from airflow_chaos.errors import InputError
+
+Platform = Annotated[bool, typer.Option("--platform", help="Run the built-in scenarios that break Airflow itself.")]
 
 
 @app.command()
 def run(
     paths: Paths = None,
+    platform: Platform = False,
     config: Config = None,
     out: Out = None,
     airflow: AirflowVersion = None,
@@ -36,8 +42,10 @@ def run(
 ) -> None:
     """Run scenarios."""
     options = make_options(config, out, airflow, jobs, real_time, keyword, shard)
-    project = project_of(options)
-    scenarios = select_scenarios(paths, project, options)
+    if platform and paths:
+        raise InputError("--platform brings its own scenarios. Leave out the paths, and choose among them with -k.")
+    project = platform_project(options) if platform else project_of(options)
+    scenarios = select_platform(project, options) if platform else select_scenarios(paths, project, options)
 
     from airflow_chaos.report.terminal import Terminal
     from airflow_chaos.runner.command import run_command

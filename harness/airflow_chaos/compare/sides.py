@@ -35,16 +35,19 @@ class Stored:
 
 @dataclass(frozen=True)
 class Setup:
+    name: str  # "from" or "to"
     project: Project
     options: Options
+    scenarios: Sequence[LoadedScenario] = ()
 
 
 class Live:
     """A side that is run now. Its second runs join its first in one results.json, as under `--repeat`."""
 
-    def __init__(self, name: str, setup: Setup, out: Path, terminal: Terminal) -> None:
-        self._name, self._project, self._terminal = name, setup.project, terminal
-        self._options = replace(setup.options, out=out / name)
+    def __init__(self, setup: Setup, out: Path, terminal: Terminal) -> None:
+        self._name, self._project, self._terminal = setup.name, setup.project, terminal
+        self._scenarios = setup.scenarios
+        self._options = replace(setup.options, out=out / setup.name)
         self._programs = provision(setup.project, terminal.say)
         self._attempted: dict[str, tuple[Scenario, bool]] = {}
         self._out = open_out_folder("compare", self._project, self._programs, self._options, terminal)
@@ -69,16 +72,17 @@ class Live:
         finally:
             self._out.finish(interrupted)
 
-    async def inspect(self, session: Session, scenarios: Sequence[LoadedScenario]) -> Inspection:
-        inspection = await session.stack.inspect(wanted_by(scenarios, everything=True))
+    async def _inspect(self, session: Session) -> Inspection:
+        inspection = await session.stack.inspect(wanted_by(self._scenarios, everything=True))
         mask = Masker(self._out.secrets).mask
         errors = {file: mask(error) for file, error in inspection.import_errors.items()}
         self._out.update(imports=Imports(dags={dag.id: dag.file for dag in inspection.dags.values()}, errors=errors))
         return inspection
 
-    async def run_files(self, session: Session, scenarios: Sequence[LoadedScenario], strict: bool) -> None:
+    async def run_files(self, session: Session, strict: bool) -> None:
         """With `strict`, the other side has the same DAGs, so a misspelt name need not wait for it."""
-        inspection = await self.inspect(session, scenarios)
+        scenarios = self._scenarios
+        inspection = await self._inspect(session)
         refusals = {loaded.scenario.name: refusal_of(loaded, session.stack, inspection) for loaded in scenarios}
         for loaded in scenarios:
             refusal, imported = refusals[loaded.scenario.name], loaded.scenario.dag in inspection.dags
@@ -101,7 +105,7 @@ class Live:
     async def explore(self, session: Session, dag_ids: Sequence[str]) -> None:
         """Every DAG if none is named."""
         self._out.update(command="compare --explore")
-        inspection = await self.inspect(session, ())
+        inspection = await self._inspect(session)
         for dag in dag_ids:
             if dag not in inspection.dags:
                 reasons = (str(Mistake("There is no DAG", dag, sorted(inspection.dags))),)

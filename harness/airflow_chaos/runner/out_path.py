@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from airflow_chaos.errors import InputError
+from airflow_chaos.runner.options import PLATFORM_SUITE
 
 
 def new_folder_name() -> str:
@@ -11,6 +12,8 @@ def new_folder_name() -> str:
 
 
 def choose_out_folder(root: Path, out: Path | None) -> Path:
+    if root == PLATFORM_SUITE:  # it lies in the installed package
+        root = Path.cwd()
     folder = out.absolute() if out else root / "reports" / new_folder_name()
     try:
         folder.mkdir(parents=True, exist_ok=True)
