@@ -96,7 +96,10 @@ class Story:
             return sentence(f"{try_of(first.of)} {deed}, {self.cut(first)}, and try {again.of.number} did it again")
         if self.touches.on(first):
             return sentence(f"{try_of(first.of)} {deed}, and {self.cut(first)}")
-        return sentence(f"{try_of(first.of)} {deed}, and no fault touched it")
+        told = sentence(f"{try_of(first.of)} {deed}, and no fault touched it")
+        if self.victim and self.victim.first < first.first:
+            told += f" Its input came after {try_of(self.victim.of)}, during which {self.cut(self.victim)}."
+        return told
 
     def tell_loss(self, attempt: Attempt) -> str:
         ending = "yet the try reported success" if self.swallowed(attempt) else "and no later try made up for it"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_chaos.errors import InputError
 from airflow_chaos.explore.baseline import Defect
@@ -19,6 +19,8 @@ from airflow_chaos.runner.run import describe_import_errors
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.mistakes import Mistake
 from airflow_chaos.stack.inspection import Inspection, Wanted
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,15 @@ async def explore(session: Session, dag_ids: Sequence[str] | None, choices: Choi
         inspection = await session.stack.inspect(Wanted.of(dict.fromkeys(dags, (choices.date,))))
     await session.serve(inspection, dags)
     surveys = await all_of(survey(session, dag, choices.conf) for dag in dags)
+    _refuse_empty_selection(session, surveys, choices)
     for each in surveys:
         _report_without_cuts(session, each, surveys, named=dag_ids is not None)
-    plans = [(each, _choose_cuts(session, each, choices)) for each in surveys if each.cuts]
-    if plans and not session.out.has_results and not any(cuts for _, cuts in plans):
-        _refuse_empty_selection(session, surveys)
-    session.out.update(cuts={each.clean.dag: Cuts(found=len(each.cuts), tried=len(cuts)) for each, cuts in plans})
-    session.terminal.expect(choices.repeat * sum(len(cuts) for _, cuts in plans))
+    plans = [(each, _share(session, each.clean.dag, _choose_cuts(session, each, choices))) for each in surveys]
+    cuts = {each.clean.dag: Cuts(found=each.found, tried=len(chosen)) for each, chosen in plans if each.cuts}
+    session.out.update(cuts=cuts)
+    session.terminal.expect(choices.repeat * sum(each.tried for each in cuts.values()))
     # A run that is alone empties every lane, so those come last.
-    for suspicions in await all_of(_try_cuts(session, each, cuts, choices) for each, cuts in plans):
+    for suspicions in await all_of(_try_cuts(session, each, chosen, choices) for each, chosen in plans):
         await confirm(session, suspicions, choices.known)
 
 
@@ -81,7 +83,7 @@ def _report_without_cuts(session: Session, own: Survey, surveys: Sequence[Survey
     else:
         verdict, reasons = "inconclusive" if named else own.verdict, list(own.reasons)
     # A DAG that one shard could not test has lost that shard's cuts, so each must say so.
-    if verdict == "inconclusive" or _share(session, dag, [dag]):
+    if verdict == "inconclusive" or _share(session, dag, session.options.matching([dag], str)):
         _report_untested(session, dag, verdict, reasons)
 
 
@@ -92,21 +94,26 @@ def _report_untested(session: Session, name: str, verdict: Verdict, reasons: Seq
 
 def _choose_cuts(session: Session, own: Survey, choices: Choices) -> list[Cut]:
     cuts = [cut for cut in own.cuts if cut.sampled or choices.exhaustive]
-    return _share(session, own.clean.dag, session.options.matching(cuts, lambda cut: own.scenario(cut).name))
+    return session.options.matching(cuts, lambda cut: own.scenario(cut).name)
 
 
-def _share(session: Session, dag: str, items: Sequence[Any]) -> list[Any]:
+def _share(session: Session, dag: str, items: Sequence[T]) -> list[T]:
     """Each DAG is dealt out by itself, so that shards agree on it whatever they made of the others."""
     index, count = session.options.shard or (1, 1)
     return replace(session.options, shard=((index + zlib.crc32(dag.encode())) % count + 1, count)).share_of(items)
 
 
-def _refuse_empty_selection(session: Session, surveys: Sequence[Survey]) -> None:
-    names = [each.scenario(cut).name for each in surveys for cut in each.cuts]
-    if not (session.options.shard and session.options.matching(names, str)):
+def _refuse_empty_selection(session: Session, surveys: Sequence[Survey], choices: Choices) -> None:
+    untested = [each for each in surveys if each.verdict]
+    if not (
+        session.out.has_results
+        or any(_choose_cuts(session, each, choices) for each in surveys)
+        or any(each.verdict == "inconclusive" for each in untested)
+        or session.options.matching(untested, lambda each: each.clean.dag)
+    ):
         raise InputError(
             f"Nothing is selected: no cut to be tried matches -k {session.options.keyword!r}. "
-            f"Cuts have names such as {names[0]!r}; --exhaustive adds those left out by default."
+            "Cuts have names such as 'orders: drop warehouse at after_commit #2 of load'."
         )
 
 
@@ -117,6 +124,8 @@ async def _try_cuts(session: Session, own: Survey, cuts: Sequence[Cut], choices:
         scenario = own.scenario(cut)
         again = _command_for(session, scenario.dag, scenario.name, choices)
         result = await session.attempt(scenario, explored=True)
+        if result.verdict == "inconclusive" and result.run_state and not all(it.touched for it in result.faults):
+            result = await session.attempt(scenario, explored=True)  # two clean runs can agree on a race by chance
         if result.verdict == "fail":
             return Suspicion(cut, scenario, result, place, again)
         session.report(place, result, again)

@@ -17,6 +17,7 @@ from airflow_chaos.scenario.model import Expect, Scenario
 class Survey:
     clean: Scenario  # each cut's scenario is this one with a fault
     cuts: list[Cut] = field(default_factory=list)
+    found: int = 0  # with those that cannot be relied on to land
     triggered: frozenset[str] = frozenset()  # DAGs whose tasks are among the cuts
     verdict: Verdict | None = None  # on the whole DAG, if it has no cuts
     reasons: tuple[str, ...] = ()
@@ -61,9 +62,13 @@ async def survey(session: Session, dag: str, conf: dict[str, Any]) -> Survey:
         )
         session.terminal.notice(notice)
         session.out.update(notices=(*session.out.results.notices, notice))
-    cuts = find_cuts(dag, inspection.family(dag), prints, sorted(session.stack.project.services))
+    family, services = inspection.family(dag), sorted(session.stack.project.services)
+    found = find_cuts(dag, family, prints, services)
+    # Tasks that race, say to insert one row, reach a point in one run and not in the next. A cut there may not land.
+    steady = {cut.fault for cut in find_cuts(dag, family, footprints(reference.twin_events), services)}
     runs = (event for event in reference.events if isinstance(event, RunCreated))
-    return Survey(clean, cuts, frozenset(run.dag for run in runs if run.role == "triggered"))
+    triggered = frozenset(run.dag for run in runs if run.role == "triggered")
+    return Survey(clean, [cut for cut in found if cut.fault in steady], len(found), triggered)
 
 
 def _unfit(reference: Reference) -> tuple[str, ...]:

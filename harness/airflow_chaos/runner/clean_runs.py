@@ -86,6 +86,7 @@ class CleanRuns:
         return Reference(
             clean=summary.model_copy(update={"doubts": tuple(doubts)}),
             events=tuple(outcomes[worse].history),
+            twin_events=tuple(outcomes[1 - worse].history),
             tables=tables,
             files=files,
             longest_silence=max(outcome.longest_silence for outcome in outcomes),

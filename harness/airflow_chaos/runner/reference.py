@@ -11,6 +11,7 @@ from airflow_chaos.warehouse.baseline import Baseline
 class Reference(Frozen):
     clean: CleanRun
     events: tuple[AnyEvent, ...]  # of the first clean run, from which `explore` finds its cuts
+    twin_events: tuple[AnyEvent, ...] = ()  # of the other
     tables: Baseline | None = None  # None if the clean runs did not finish
     files: FileBaseline | None = None
     longest_silence: float = 0

@@ -89,7 +89,7 @@ class Draft:
         needs, conn_ids = self._needs, self._conn_ids(POSTGRES)
         databases = list(dict.fromkeys([*needs.database_of.values(), *needs.databases]))
         setup: dict[str, list[str]] = {}
-        for name in map(self._layout.relative, self._layout.setup_files()):
+        for name in map(self._layout.relative, self._layout.setup_files(needs.sql_files)):
             named = [it for it in databases if re.search(rf"(?<![a-z0-9]){re.escape(it)}(?![a-z0-9])", name)]
             setup.setdefault(max(named, key=len, default=(*databases, "")[0]), []).append(name)
         if not setup:
@@ -99,7 +99,7 @@ class Draft:
             )
         if len(databases) < 2:
             files = next(iter(setup.values()), None)
-            return {"conn_ids": conn_ids or ["warehouse"], "databases": databases, "setup": files} | self._aliases()
+            return {"conn_ids": conn_ids, "databases": databases, "setup": files} | self._aliases()
         if unplaced := [conn_id for conn_id in conn_ids if conn_id not in needs.database_of]:
             self.to_do.append(f"Check the database of {', '.join(unplaced)} under `warehouse.conn_ids`, and `setup`.")
         by_database = {it: needs.database_of.get(it, it if it in databases else databases[0]) for it in conn_ids}

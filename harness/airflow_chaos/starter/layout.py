@@ -42,7 +42,7 @@ class Layout:
     def code(self) -> dict[Path, str]:
         """The text of the files that tasks may run."""
         runnable = [*self.named("*.py", "*.sh"), *(it for it in self.named("*.y*ml") if it.is_relative_to(self.dags))]
-        folders = [self.dags, *filter(None, map(self.beside_dags, ("plugins", "include", "scripts")))]
+        folders = [self.dags, *filter(None, map(self.beside_dags, ("plugins", "include")))]
         code = {file: read(file) for file in runnable if any(map(file.is_relative_to, folders))}
         text = "\n".join(code.values())
         imported = set(re.findall(r"^\s*(?:from|import)\s+(\w+)", text, re.MULTILINE)) - {"airflow"}
@@ -51,24 +51,20 @@ class Layout:
                 code.setdefault(file, read(file))
         return code
 
-    def setup_files(self) -> list[Path]:
+    def setup_files(self, run_by_tasks: set[str]) -> list[Path]:
         """SQL that makes the schema, and then SQL that seeds it, unless a task or dbt runs it."""
-        code = "\n".join(self.code.values())
         dbt_projects = [file.parent for file in self.named("dbt_project.yml") if file.parent != self.root]
         schemas, seeds = [], []
         for file in sorted(self.named("*.sql"), key=_natural_order):
             name, text = self.relative(file), read(file)
-            is_run = re.search(rf"(?<![\w-]){re.escape(file.name)}", code) or any(
-                map(file.is_relative_to, dbt_projects)
-            )
+            is_run = file.name in run_by_tasks or any(map(file.is_relative_to, dbt_projects))
             if is_run or _TEMPLATED.search(text) or _UNDO_NAME.search(name) or re.search(r"(?i)create database", text):
                 continue
-            is_named_so = _SCHEMA_NAME.search(name) or _SEED_NAME.search(name)
-            if _MAKES_SCHEMA.search(text) and (is_named_so or not file.is_relative_to(self.dags)):
-                schemas.append(file)
-            elif is_named_so:
+            if _SEED_NAME.search(name) and not _SCHEMA_NAME.search(file.name):
                 seeds.append(file)
-        return sorted(schemas, key=lambda file: bool(_SEED_NAME.search(file.name))) + seeds
+            elif _SCHEMA_NAME.search(name) or (_MAKES_SCHEMA.search(text) and not file.is_relative_to(self.dags)):
+                schemas.append(file)
+        return schemas + seeds
 
     def airflow_version(self) -> str | None:
         for file in self.named("Dockerfile*", "requirements*.txt", "pyproject.toml", "*compose*.y*ml"):

@@ -47,6 +47,7 @@ class Needs:
     web_hosts: list[str] = field(default_factory=list)
     buckets: list[str] = field(default_factory=list)
     imports: set[str] = field(default_factory=set)
+    sql_files: set[str] = field(default_factory=set)  # the names of those that tasks run
     writes_files: bool = False
 
     def connection(self, conn_id: str, kind: str | None) -> None:
@@ -76,6 +77,7 @@ class Needs:
         """A command, a template or a connection string."""
         for host, port, database in _URL.findall(text):
             self.address(host, port, database)
+        self.sql_files.update(re.findall(r"[\w.-]+\.sql\b", text))
         pairs = dict(re.findall(r"\b(host|port|dbname)=([\w.-]+)", text))
         if "dbname" in pairs:
             self.address(pairs.get("host"), pairs.get("port"), pairs["dbname"])

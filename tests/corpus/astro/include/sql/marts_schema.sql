@@ -1,0 +1,2 @@
+CREATE TABLE facts (id int, day date);
+CREATE TABLE alerts (task text);

@@ -1,0 +1,2 @@
+{{ config(materialized='incremental') }}
+SELECT id FROM source
