@@ -85,6 +85,22 @@ def test_mid_write_lands_once_on_part_of_the_content_whatever_writes_it(task, tm
         assert seen[2][1] == whole, name
 
 
+def test_mid_write_lands_in_what_a_shell_redirects_to(task, tmp_path):
+    (tmp_path / "out/log").write_text("old ")
+    (tmp_path / "private/append.sh").write_text("printf news >>out/log")
+    code = """
+        subprocess.run('printf abcd 2>&1 > "$TO"/new', shell=True, env={'TO': 'out'})
+        subprocess.run(['sh', 'private/append.sh'])
+    """
+    held = [(path, content) for op, path, content in task(code, hold=True) if op == "mid_write"]
+    assert held == [("out/new", b"ab"), ("out/log", b"old ne")]
+    assert (tmp_path / "out/log").read_text() == "old news"
+
+
+def test_a_file_that_a_shell_renames_into_place_is_never_cut(task):
+    assert task("subprocess.run('seq 9 > out/a.tmp && mv out/a.tmp out/a', shell=True)", hold=True) == []
+
+
 def test_mid_write_lands_in_appends_temporary_files_and_datasets(task, tmp_path):
     (tmp_path / "out/log").write_text("old ")
     code = """

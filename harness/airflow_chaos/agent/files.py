@@ -42,9 +42,16 @@ def install() -> None:
     after_import("pyarrow.dataset", lambda module: wrap(module, "write_dataset", _write_dataset))
     after_import("pyarrow.ipc", lambda module: wrap(module, "new_file", _open_stream))
     after_import("pyarrow", _watch_streams)
+    after_import("subprocess", _watch_subprocess)
 
 
-def _token() -> str | None:
+def _watch_subprocess(subprocess: Any) -> None:
+    from .redirections import patch_subprocess  # it needs this module
+
+    patch_subprocess(subprocess)
+
+
+def task_token() -> str | None:
     if FILES not in os.environ:
         return None
     from . import channel  # slow to import, and most processes never need it
@@ -74,7 +81,7 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _is_news(op: str, path: str) -> bool:
-    key = (_token() or "", op, path)
+    key = (task_token() or "", op, path)
     if key in _told or "__pycache__" in path or any(_within(path, known) for known in _folders(os.environ[FILES])[1]):
         return False
     _told.add(key)
@@ -99,7 +106,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if thread not in _threads_in_hook:  # our own imports write bytecode
         _threads_in_hook.add(thread)
         try:
-            if _token():
+            if task_token():
                 _WATCHED[event](*args)
         finally:
             _threads_in_hook.discard(thread)
@@ -150,18 +157,24 @@ def _mentions(texts: list[str], cwd: str, env: Mapping[Any, Any]) -> Iterator[st
 
     scripts: set[str] = set()
     for text in texts:  # scripts are added as they are found
-        text = re.sub(r"\$\{?(\w+)\}?", lambda variable: str(env.get(variable[1], variable[0])), text)
+        text = expand_variables(text, env)
         quoted = re.findall(r"""(?:^|['"])(/[^'"\s$*;|&<>]+(?: [^'"\s$*;|&<>/-][^'"\s$*;|&<>]*)+)(?=$|['"])""", text)
         yield from quoted
         for path, varies in re.findall(r"""(?<![^\s'"=<>(;|&@])(/[\w.][\w.@+%=~/-]*)([$*?{]?)""", text):
             yield os.path.dirname(path) if varies else path
         for word in {*quoted, *re.findall(r"[\w./-]+", text)} - scripts:
-            if script := _shell_script(os.path.join(cwd, word)):
+            if script := shell_script(os.path.join(cwd, word)):
                 scripts.add(word)
                 texts.append(script)
 
 
-def _shell_script(path: str) -> str:
+def expand_variables(text: str, env: Mapping[Any, Any]) -> str:
+    import re
+
+    return re.sub(r"\$\{?(\w+)\}?", lambda variable: str(env.get(variable[1], variable[0])), text)
+
+
+def shell_script(path: str) -> str:
     if not os.path.isfile(path) or any(_within(os.path.abspath(path), folder) for folder in (*_SYSTEM, *_NOT_FILES)):
         return ""
     with contextlib.suppress(OSError), _real_open(path, errors="replace") as file:
@@ -190,7 +203,7 @@ _WATCHED: dict[str, Callable[..., None]] = {
 # Writes to the outputs
 
 
-class _Output:
+class Output:
     """An output file, from its opening to its closing."""
 
     def __init__(self, path: str, old_size: int) -> None:
@@ -221,7 +234,7 @@ class _Output:
                 os.pwrite(file.fileno(), end, cut)
 
 
-def _as_output(real: str) -> str | None:
+def as_output(real: str) -> str | None:
     outputs = _folders(os.environ[FILES])[0]
     return next((given + real[len(folder) :] for folder, given in outputs.items() if _within(real, folder)), None)
 
@@ -237,15 +250,15 @@ class _Open:
 
     def __call__(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         stream = _real_open(file, mode, *args, **kwargs)
-        if mode.strip("rbt") and _token():
-            path = _as_output(_path_of(stream.fileno()))
+        if mode.strip("rbt") and task_token():
+            path = as_output(_path_of(stream.fileno()))
             if path and os.path.isfile(path):
                 buffer = getattr(stream, "buffer", stream)
-                _watch_raw(getattr(buffer, "raw", buffer), _Output(path, os.path.getsize(path)))
+                _watch_raw(getattr(buffer, "raw", buffer), Output(path, os.path.getsize(path)))
         return stream
 
 
-def _watch_raw(raw: Any, output: _Output) -> None:
+def _watch_raw(raw: Any, output: Output) -> None:
     """Every layer above ends in these two methods, so the task keeps the very file object that it asked for."""
     write, close = raw.write, raw.close
 
@@ -272,7 +285,7 @@ def _watch_raw(raw: Any, output: _Output) -> None:
 
 
 def _local_path(where: Any, filesystem: Any = None) -> str | None:
-    if not isinstance(where, (str, os.PathLike)) or not _token():
+    if not isinstance(where, (str, os.PathLike)) or not task_token():
         return None
     path = os.fsdecode(where).removeprefix("file://")
     if "://" in path or not (filesystem is None or type(filesystem).__name__ == "LocalFileSystem"):
@@ -280,14 +293,14 @@ def _local_path(where: Any, filesystem: Any = None) -> str | None:
     return os.path.realpath(os.path.expanduser(path))
 
 
-def _before_native_write(where: Any, filesystem: Any = None, appends: bool = False) -> _Output | None:
+def _before_native_write(where: Any, filesystem: Any = None, appends: bool = False) -> Output | None:
     if (real := _local_path(where, filesystem)) is None:
         return None
     _before_write(real)
-    path = _as_output(real)
+    path = as_output(real)
     if path is None or path in _open_outputs:  # pandas 2 opens the file itself, and gives pyarrow only its name
         return None
-    return _Output(path, os.path.getsize(path) if appends and os.path.exists(path) else 0)
+    return Output(path, os.path.getsize(path) if appends and os.path.exists(path) else 0)
 
 
 def _close_native(original: Callable[..., None], writer: Any) -> None:
@@ -330,8 +343,8 @@ def _write_dataset(original: Callable[..., None], data: Any, base_dir: Any, **op
         visit = options.get("file_visitor") or (lambda written: None)
 
         def visit_and_tell(written: Any) -> None:
-            if path := _as_output(os.path.realpath(written.path)):
-                _Output(path, 0).close()
+            if path := as_output(os.path.realpath(written.path)):
+                Output(path, 0).close()
             visit(written)
 
         options["file_visitor"] = visit_and_tell

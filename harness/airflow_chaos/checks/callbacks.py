@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest, Instance, Step
 from airflow_chaos.checks.finding import about, once_per_task
+from airflow_chaos.checks.touch import stopped_by_fail_fast
 from airflow_chaos.checks.wording import count, times
 from airflow_chaos.history import History
 from airflow_chaos.results import Finding
@@ -45,8 +46,14 @@ def _tallies(digest: Digest) -> Iterator[_Tally]:
                 for step in instance.steps
                 if step.state == _STATES[kind] and step.previous not in ("none", "restarting", "skipped")
             ]
+            failed_fast = sum(
+                step.number in instance.attempts and stopped_by_fail_fast(digest, instance.attempts[step.number])
+                for step in transitions
+                if kind == "failure"
+            )
+            due, optional = len(transitions) - failed_fast, stopped + failed_fast
             seen = sum(called == kind for _, called in instance.callbacks)
-            yield _Tally(instance, kind, transitions, declared * len(transitions), declared * stopped, seen)
+            yield _Tally(instance, kind, transitions, declared * due, declared * optional, seen)
 
 
 def _finding(tally: _Tally) -> Finding:

@@ -27,6 +27,7 @@ class Overlap(Disruption):
     def __init__(self, index: int, fault: Fault, trial: "Trial") -> None:
         super().__init__(index, fault, trial)
         self._turns: Counter[Try] = Counter()
+        self._done: set[Try] = set()  # those that wait for their twin no more
         dag = trial.dags[trial.scenario.dag]
         self._forbidden = dag.max_active_runs == 1 or any(task.depends_on_past for task in dag.tasks.values())
         if self._forbidden:
@@ -43,26 +44,39 @@ class Overlap(Disruption):
         return point in _TURN_ENDS and self.fault.at is None and not self._forbidden
 
     async def pace(self, point: str, by: Try) -> None:
-        if by.number != 1 or by.run not in (MAIN, OVERLAP):
+        if by.number != 1 or by.run not in (MAIN, OVERLAP) or by in self._done:
             return
         twin = by.model_copy(update={"run": OVERLAP if by.run == MAIN else MAIN})
         self._turns[by] += 1
         self.trial.recorder.notify()
+        if not await self._await_turn(by, twin) or point == "end":
+            self._done.add(by)
+
+    async def _await_turn(self, by: Try, twin: Try) -> bool:
+        """False if the twin never started. Only runs that met, or that Airflow kept apart, count as tested."""
         needed = self._turns[by] + (by.run == OVERLAP)  # the main run goes first
         began = time.monotonic()
         while time.monotonic() - began < (_PATIENCE_ONCE_STARTED if self._turns[twin] else _PATIENCE):
             changed = self.trial.recorder.watch()
-            if self._turns[twin]:
+            if self._turns[twin] and twin not in self._done:
                 self.touch(None)
             if self._turns[twin] >= needed or not self._may_come(twin):
-                return
+                return True
             await wait_for_change(changed, 0.5)
+        if self._state_of(twin) == "scheduled":  # a pool, or a limit on the task's instances
+            self.touch(None)
+        return bool(self._turns[twin])
+
+    def _state_of(self, of: Try) -> str:
+        run = self.trial.tracker.labelled(of.run)
+        task = run.tasks.get((of.task, of.map_index)) if run else None
+        return "none" if task is None else task.state if task.of.number <= 1 else "retried"
 
     def _may_come(self, twin: Try) -> bool:
         run = self.trial.tracker.labelled(twin.run)
         if run is None:
             return True
-        task = run.tasks.get((twin.task, twin.map_index))
-        if task is None:  # behind another task, which is worth waiting for unless that one waits for a retry
+        state = self._state_of(twin)
+        if state == "none":  # behind another task, which is worth waiting for unless that one waits for a retry
             return not run.ended and not run.tasks_in(("up_for_retry", "up_for_reschedule"))
-        return task.of.number <= 1 and task.state in ("scheduled", "queued", "running")
+        return state in ("scheduled", "queued", "running")
