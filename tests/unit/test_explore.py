@@ -127,6 +127,14 @@ def test_a_saved_finding_does_not_pass_on_a_dag_that_always_fails():
     def verdict(*tags):
         clean = {"state": "failed", "tasks": {"load": "failed"}}
         script = Script({"load": {}}, faults=[DROP], clean=clean, expect={"run": "any"}, tags=tags)
-        return script.begin().contact().land().fail().heal().judge("failed").verdict
+        return script.begin().commit().land().fail().heal().judge("failed").verdict
+
+    assert (verdict(), verdict("explored")) == ("pass", "inconclusive")
+
+
+def test_nor_on_a_dag_that_writes_nothing():
+    def verdict(*tags):
+        script = Script(faults=[DROP], tags=tags).begin().contact().land().retry().heal()
+        return script.ok(number=2).judge().verdict
 
     assert (verdict(), verdict("explored")) == ("pass", "inconclusive")

@@ -43,9 +43,9 @@ def main() -> None:
         try:
             for dag in _parse(path):
                 schedule = Schedule(dag)
-                answer["dags"][dag.dag_id] = spec = _describe_dag(dag, name, schedule)
-                dates = request["dags"].get(dag.dag_id) or schedule.dates_to_explore()
+                dates = request["dags"].get(dag.dag_id) or schedule.first_date()
                 answer["intervals"][dag.dag_id] = schedule.intervals(dates)
+                answer["dags"][dag.dag_id] = spec = _describe_dag(dag, name, schedule)
                 answer["valid_until"].append(schedule.changes_at.timestamp())
                 wanted |= set(spec["triggers"])
             imported |= _imports(sources[path])

@@ -32,12 +32,12 @@ class Schedule:
         """By date, and under "default"."""
         return {"default": self._latest(), **{date: self._at(datetime.fromisoformat(date)) for date in dates}}
 
-    def dates_to_explore(self) -> list[str]:
-        """The default date, and then the first, in case the seed rows give the default one nothing to do."""
-        latest = self._latest()["logical_date"]
+    def first_date(self) -> list[str]:
+        """If it comes before the default one. `explore` turns to it when the default date has nothing to do."""
         first = self._first[0].data_interval.start if self._first else self.start
-        dates = [latest, first] if first and first < latest else [latest]
-        return [datetime.fromtimestamp(date.timestamp(), timezone.utc).isoformat() for date in dates]
+        if first is None or first >= self._latest()["logical_date"]:
+            return []
+        return [datetime.fromtimestamp(first.timestamp(), timezone.utc).isoformat()]
 
     def _at(self, date: datetime) -> dict[str, datetime]:
         runs = self._runs(date, 1) if self.period else []

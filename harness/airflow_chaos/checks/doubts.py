@@ -11,11 +11,13 @@ from airflow_chaos.history import (
     MAIN,
     Aborted,
     CleanRun,
+    Committed,
     Compared,
     FaultLanded,
     FaultTouched,
     Finished,
     Refused,
+    Requested,
     Settled,
     Stalled,
 )
@@ -129,10 +131,19 @@ def missing_evidence(digest: Digest) -> Iterator[str]:
         return
     if digest.start.clean and not digest.each(Compared):
         yield "The output was never compared with the clean run's. Run the scenario again."
+    if _replays_on_nothing(digest):
+        yield "The DAG wrote nothing, so the saved finding was not tested. Give it rows to load on this logical date."
     for table in sorted(digest.start.scenario.expect.tables.keys() - {t.table for t in digest.each(Settled)[0].tables}):
         yield f"`expect` names `{table}`, but its rows were never counted. Run the scenario again."
     for name, doubt in _doubtful_outputs(digest):
         yield sentence(f"the comparison of `{name}` proves nothing: {doubt}")
+
+
+def _replays_on_nothing(digest: Digest) -> bool:
+    """A kill or a clear still lands on a DAG that no longer has work to do, and would pass for a repair."""
+    outputs = (compared.tables or compared.files for compared in digest.each(Compared))
+    wrote = any((*digest.each(Committed), *digest.each(Requested), *outputs))
+    return EXPLORED in digest.start.scenario.tags and not digest.start.explored and not wrote
 
 
 def doubtful_clean_run(digest: Digest) -> list[str]:

@@ -27,7 +27,11 @@ WATERMARK = (
 PARTIAL_LOAD = (
     "The retry took a part of the load for the whole. Load in one transaction, or upsert every row on each try."
 )
-LOST_ROWS = "Make each try do the whole job from the run's data interval, whatever an earlier try left or used up."
+LOST_ROWS = (
+    "Make each try do the whole job from the run's data interval, whatever an earlier try left or used up. "
+    "Move a watermark in a Variable or a file only once its rows are committed."
+)
+UNLOGGED = "A crash empties every UNLOGGED table. Keep rows that must outlive one task in ordinary tables."
 INHERITED = "Repair the task that left the wrong input. This one may need no change."
 OVERLAP = (
     "Give each run its own staging names (put the run id in them), and publish by an upsert or an atomic rename. "

@@ -175,7 +175,9 @@ def _blame_loss(story: Story, writes: list[_Write]) -> _Blame:
         return _Blame(victim.of, story.tell_loss(victim), cut_statement, repairs.SWALLOWED)
     statement = _last_statement(victim)
     if statement is None:
-        return _Blame(victim.of, story.tell_loss(victim), cut_statement, repairs.LOST_ROWS)
+        crashed = any((fault.kind, fault.target) == ("kill", "warehouse") for fault, _ in story.touches.on(victim))
+        repair = f"{repairs.LOST_ROWS} {repairs.UNLOGGED}" if crashed else repairs.LOST_ROWS
+        return _Blame(victim.of, story.tell_loss(victim), cut_statement, repair)
     loaded_some = any(write.of == victim.of and write.verb in ("insert", "copy", "merge") for write in writes)
     told = f"{story.tell_loss(victim)} {sentence(f'it had already committed {quote(statement)}')}"
     return _Blame(victim.of, told, statement, repairs.PARTIAL_LOAD if loaded_some else repairs.WATERMARK)

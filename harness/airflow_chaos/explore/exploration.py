@@ -46,7 +46,7 @@ async def explore(session: Session, dag_ids: Sequence[str] | None, choices: Choi
     if choices.date:
         inspection = await session.stack.inspect(Wanted.of(dict.fromkeys(dags, (choices.date,))))
     await session.serve(inspection, dags)
-    surveys = await all_of(survey(session, dag, choices.conf) for dag in dags)
+    surveys = await all_of(survey(session, dag, choices.date, choices.conf) for dag in dags)
     _refuse_empty_selection(session, surveys, choices)
     for each in surveys:
         _report_without_cuts(session, each, surveys, named=dag_ids is not None)
@@ -132,7 +132,11 @@ async def _try_cuts(session: Session, own: Survey, cuts: Sequence[Cut], choices:
         return None
 
     outcomes = await all_of(attempt(cut, session.next_place()) for cut in cuts for _ in range(choices.repeat))
-    return [outcome for outcome in outcomes if outcome]
+    suspicions = [outcome for outcome in outcomes if outcome]
+    if suspicions:
+        shown = ", ".join(sorted({finding.code for it in suspicions for finding in it.result.findings}))
+        session.terminal.say(f"{own.clean.dag} showed {shown}, which will be confirmed once every cut has been tried")
+    return suspicions
 
 
 def _command_for(session: Session, dag: str, name: str, choices: Choices) -> str:

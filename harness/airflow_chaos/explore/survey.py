@@ -1,6 +1,7 @@
 """Reads a DAG's clean run: either it has cuts to try, or there is a reason why not."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from airflow_chaos.checks.doubts import EXPLORED, describe_failed_clean_run, describe_refusal
@@ -27,23 +28,18 @@ class Survey:
         return self.clean.model_copy(update={"name": name, "faults": (cut.fault,)})
 
 
-async def survey(session: Session, dag: str, conf: dict[str, Any]) -> Survey:
+async def survey(session: Session, dag: str, date: datetime | None, conf: dict[str, Any]) -> Survey:
     """On the first of the DAG's dates that gives it work to do, since seed rows are seldom about yesterday."""
     inspection = session.bench.inspection
     tried = []
-    for key, interval in inspection.intervals[dag].items():
-        if key != "default":
-            clean = Scenario(
-                name=dag,
-                dag=dag,
-                logical_date=interval.logical_date,
-                conf=conf,
-                expect=Expect(run="any"),
-                tags=(EXPLORED,),
-            )
-            tried.append((clean, await session.clean_runs.reference(clean)))
-            if tried[-1][1].clean.state != "success" or tried[-1][1].leaves_output:
-                break
+    # The default date stays unwritten, since seed rows and start dates may move with today's.
+    others = [interval.logical_date for key, interval in inspection.intervals[dag].items() if key != "default"]
+    for day in [date] if date else [None, *others]:
+        clean = Scenario(name=dag, dag=dag, logical_date=day, conf=conf, expect=Expect(run="any"), tags=(EXPLORED,))
+        reference = await session.clean_runs.reference(clean)
+        tried.append((clean, reference))
+        if reference.clean.state != "success" or reference.leaves_output:
+            break
     usable = (pair for pair in tried if pair[1].clean.state == "success" and pair[1].leaves_output)
     clean, reference = next(usable, tried[0])
     if reasons := _unfit(reference):
@@ -53,7 +49,8 @@ async def survey(session: Session, dag: str, conf: dict[str, Any]) -> Survey:
         refused = {event.address: event for event in reference.events if isinstance(event, Refused)}
         if refused:
             return Survey(clean, verdict="inconclusive", reasons=tuple(map(describe_refusal, refused.values())))
-        dates = " or ".join(f"{it.logical_date:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for it, _ in tried)
+        days = (inspection.interval(dag, it.logical_date).logical_date for it, _ in tried)
+        dates = " or ".join(f"{day:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for day in days)
         if not any(footprint.writes for footprint in prints.values()):
             return Survey(clean, verdict="skipped", reasons=(_writes_nothing(reference, dates),))
         notice = (

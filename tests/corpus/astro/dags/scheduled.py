@@ -37,8 +37,10 @@ def alert(context):
 
 
 with DAG("alerts", **USUAL):
-    loaded = task(load, retries=0, on_failure_callback=alert)([1])
-    loaded >> SQLExecuteQueryOperator(
+    task(load, on_retry_callback=alert)([1])
+
+with DAG("pages", **USUAL):
+    task(load, retries=0)([1]) >> SQLExecuteQueryOperator(
         task_id="page", conn_id="marts", sql="INSERT INTO alerts VALUES ('any')", trigger_rule="one_failed"
     )
 

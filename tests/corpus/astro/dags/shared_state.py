@@ -1,4 +1,4 @@
-"""Airflow DAGs whose runs have to take turns. All but `home_file` are unsafe."""
+"""Airflow DAGs whose runs have to take turns."""
 
 import os
 from pathlib import Path
@@ -41,3 +41,9 @@ with DAG("child", **USUAL):
         load(dag_run.conf["ids"], replace=False)
 
     append()
+
+with DAG("waiting_parent", **USUAL):
+    TriggerDagRunOperator(task_id="trigger", trigger_dag_id="careful_child", wait_for_completion=True)
+
+with DAG("careful_child", **USUAL):
+    task(load)([1, 2])

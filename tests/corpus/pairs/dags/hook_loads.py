@@ -46,7 +46,7 @@ def batched(repaired):
     def load():
         # It takes any row for the whole load, so only a cut between its commits shows the defect.
         if not hook().get_first("SELECT count(*) FROM keyed")[0]:
-            hook().insert_rows("keyed", [(n, 1) for n in range(20)], commit_every=0 if repaired else 4)
+            hook().insert_rows("keyed", [(n, 1) for n in range(20)], commit_every=20 if repaired else 4)
 
     load()
 
