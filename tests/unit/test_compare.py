@@ -174,6 +174,7 @@ def test_users_text_stays_text(tmp_path):
         ((), "nothing to compare"),
         (("--from", "latest", "--to", "a"), "neither an Airflow version"),
         (("--from", "a", "--to", "a", "-k", "x"), "compared whole"),
+        (("--from", "a", "--to", "a", "--migrate"), "runs both sides now"),
         (("--from", "a", "--from-config", "chaos.yaml"), "Leave out --from-config"),
     ],
 )

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _SIDE = "An Airflow version, or a folder of stored results. Default: the version in this side's chaos.yaml."
 _SIDE_CONFIG = "This side's own chaos.yaml, with its own DAGs and requirements."
+_MIGRATE = "Start each scenario on --from, migrate the database while a task waits for its retry, and finish on --to."
 
 
 @app.command()
@@ -44,6 +45,7 @@ def compare(
     to_config: Annotated[Path | None, typer.Option(metavar="FILE", help=_SIDE_CONFIG)] = None,
     explore: Annotated[bool, typer.Option("--explore", help="Try the DAGs' cut points instead of scenarios.")] = False,
     platform: Platform = False,
+    migrate: Annotated[bool, typer.Option("--migrate", help=_MIGRATE)] = False,
     config: Config = None,
     out: Out = None,
     jobs: Jobs = None,
@@ -54,8 +56,8 @@ def compare(
     """Run the same scenarios on two Airflow versions, and list what changed."""
     if not (before or after or from_config or to_config):
         raise InputError("There is nothing to compare. Name the two sides, as in --from 3.0.6 --to 3.1.8.")
-    if platform and (paths or explore):
-        raise InputError("--platform brings its own scenarios. Leave out the paths and --explore.")
+    if platform and (paths or explore or migrate):
+        raise InputError("--platform brings its own scenarios. Leave out the paths, --explore and --migrate.")
     options = make_options(config, out, None, jobs, real_time, keyword, shard)
 
     from airflow_chaos.compare.comparing import compare_results
@@ -72,6 +74,8 @@ def compare(
     setups = [side for side in sides.values() if isinstance(side, Setup)]
     if not setups and (paths or explore or platform or keyword or shard):
         raise InputError("Two stored results are compared whole. Leave out the options that choose scenarios.")
+    if migrate and len(setups) < 2:
+        raise InputError("--migrate runs both sides now. Give --from and --to versions, not stored results.")
     if platform:
         setups = [replace(it, scenarios=select_platform(it.project, options)) for it in setups]
     elif setups and not explore:
@@ -85,10 +89,12 @@ def compare(
 
     with Terminal() as terminal:
         old, new = (Live(it, folder, terminal) if isinstance(it, Setup) else it for it in sides.values())
+        if migrate and isinstance(old, Live) and isinstance(new, Live):
+            new.migrate_from(old)
         if explore:
             run_sides(old, new, lambda side, session: side.explore(session, list(map(str, paths or ()))))
         else:
-            run_sides(old, new, lambda side, session: side.run_files(session, strict=same_dags))
+            run_sides(old, new, lambda side, session: side.run_files(session, strict=same_dags and side is old))
     described = [
         Side(airflow_version=it.results.airflow_version, folder=os.path.relpath(it.folder, folder)) for it in (old, new)
     ]

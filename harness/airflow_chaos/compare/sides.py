@@ -1,5 +1,6 @@
 """Runs the two sides, one stack at a time, and then runs again whatever differed."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -51,6 +52,7 @@ class Live:
         self._programs = provision(setup.project, terminal.say)
         self._attempted: dict[str, tuple[Scenario, bool]] = {}
         self._out = open_out_folder("compare", self._project, self._programs, self._options, terminal)
+        self._origin = self  # the side whose Airflow its runs begin on
         self.folder = self._out.path
         self.mistakes: dict[str, str] = {}  # by scenario: what it names that this side does not have
 
@@ -58,10 +60,32 @@ class Live:
     def results(self) -> Results:
         return mask_results(self._out.so_far(interrupted=False))
 
+    def migrate_from(self, origin: "Live") -> None:
+        if origin._programs.version > self._programs.version:
+            raise InputError("--migrate only upgrades, and --from is the newer Airflow. Swap the sides.")
+        self._origin = origin
+        notice = (
+            f"The runs of the --to side began on Airflow {origin._programs.airflow_version}, "
+            f"and were migrated to {self._programs.airflow_version}."
+        )
+        self._out.update(notices=(*self._out.results.notices, notice))
+
+    def _replay(self, scenario: Path) -> str:
+        if self._origin is self:
+            return self._options.replay(scenario)
+        words = ["airflow-chaos", "compare", "--migrate", str(scenario)]
+        for side in (self._origin, self):
+            words += [f"--{side._name}", side._programs.airflow_version] if side._options.airflow else []
+            words += [f"--{side._name}-config", str(side._options.config)] if side._options.config else []
+        return shlex.join(words)
+
     def on_a_stack(self, dates: dict[str, datetime], work: Callable[[Session], Awaitable[None]]) -> None:
         async def in_session() -> None:
-            async with Session.open(self._project, self._programs, self._options, self._out, self._terminal) as session:
+            project, programs = self._origin._project, self._origin._programs
+            async with Session.open(project, programs, self._options, self._out, self._terminal) as session:
                 session.default_dates, session.attempted = dates, self._attempted
+                if self._origin is not self:
+                    session.migrates_to = self._project, self._programs
                 await work(session)
 
         self._terminal.say(f"The --{self._name} side")
@@ -80,7 +104,7 @@ class Live:
         return inspection
 
     async def run_files(self, session: Session, strict: bool) -> None:
-        """With `strict`, the other side has the same DAGs, so a misspelt name need not wait for it."""
+        """With `strict`, the other side has the same DAGs, so a misspelt task need not wait for it."""
         scenarios = self._scenarios
         inspection = await self._inspect(session)
         refusals = {loaded.scenario.name: refusal_of(loaded, session.stack, inspection) for loaded in scenarios}
@@ -88,13 +112,13 @@ class Live:
             refusal, imported = refusals[loaded.scenario.name], loaded.scenario.dag in inspection.dags
             if isinstance(refusal, InputError) and (imported or not inspection.import_errors):
                 self.mistakes[loaded.scenario.name] = str(refusal)
-        if strict and self.mistakes:
-            raise InputError("\n".join(self.mistakes.values()))
+                if strict and imported:
+                    raise refusal
         await session.serve(inspection, {it.scenario.dag for it in scenarios if not refusals[it.scenario.name]})
         session.terminal.expect(len(scenarios))
 
         async def run(loaded: LoadedScenario) -> None:
-            replay = self._options.replay(loaded.path)
+            replay = self._replay(loaded.path)
             if refusal := refusals[loaded.scenario.name]:
                 session.report(session.next_place(), unrunnable(session, loaded.scenario, refusal), replay)
             else:

@@ -32,6 +32,7 @@ class Session:
         self.stack, self.options, self.out, self.terminal = stack, options, out, terminal
         self.default_dates: dict[str, datetime] = {}  # by DAG; set before `serve`, they replace the timetables' own
         self.attempted: dict[str, tuple[Scenario, bool]] = {}  # by name: the scenario, and whether it was explored
+        self.migrates_to: tuple[Project, Programs] | None = None  # set before `serve`
         self._undo = undo
         self._served: set[str] | None = None
         self._summaries: dict[int, CleanSummary] = {}  # by the id of a reference, which `clean_runs` keeps alive
@@ -65,6 +66,8 @@ class Session:
             return
         self._served = families
         self.bench = Bench(self.stack, inspection, self.options.jobs, self.options.real_time)
+        if self.migrates_to:
+            self.bench.migrate_to(*self.migrates_to)
         await self._undo.enter_async_context(self.bench.open())
         self.clean_runs = CleanRuns(self.bench, lambda clean, it: str(self.out.path / self.out.keep(clean.name, it)[0]))
         self._undo.push_async_callback(self.clean_runs.close)
