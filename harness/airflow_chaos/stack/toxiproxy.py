@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.rest.http import Http
@@ -48,9 +49,11 @@ class Toxiproxy:
 
 
 class ToxiproxyLink:
-    def __init__(self, http: Http, port: int, reserved: Port | None = None) -> None:
+    """A proxy that the harness made is named after its port. `name` is for one that was there before."""
+
+    def __init__(self, http: Http, port: int = 0, reserved: Port | None = None, name: str = "") -> None:
         self._http, self.port, self._reserved = http, port, reserved
-        self._path = f"/proxies/{port}"
+        self._path = f"/proxies/{quote(name, safe='') or port}"
         self._faults: dict[str, Fault] = {}
 
     async def add(self, name: str, fault: Fault) -> None:
@@ -68,6 +71,13 @@ class ToxiproxyLink:
             await self._http.call("DELETE", f"{self._path}/toxics/{name}-{stream}")
         if fault.kind == "drop":
             await self._enable_unless_dropped()
+
+    async def restore(self, prefix: str) -> None:
+        """Undoes the faults whose names begin so, whoever added them and however far they got."""
+        for toxic in await self._http.call("GET", f"{self._path}/toxics"):
+            if toxic["name"].startswith(prefix):
+                await self._http.call("DELETE", f"{self._path}/toxics/{toxic['name']}")
+        await self._enable(True)
 
     async def close(self) -> None:
         try:
