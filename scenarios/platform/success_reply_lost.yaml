@@ -3,7 +3,7 @@ dag: platform_probe
 tags: [airflow-3]
 faults:
   - drop: execution-api
-    at: {task: work, point: after_request, statement: '/state .*success'}
+    at: {task: work, point: after_request, statement: '"state": ?"success"'}
 expect:
   tasks:
     work: {state: success, tries: 1}

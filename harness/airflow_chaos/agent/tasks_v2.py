@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -13,13 +14,18 @@ Original = Callable[..., Any]
 _date_offset = timedelta()
 
 
+def _is_airflow_2() -> bool:
+    """Airflow 3 has the same modules, but runs tasks elsewhere."""
+    return str(sys.modules["airflow"].__version__).startswith("2.")
+
+
 def patch_task_command(command: Any) -> None:
-    if hasattr(command, "_run_raw_task"):
+    if _is_airflow_2():
         wrap(command, "_run_raw_task", _run_raw_task)
 
 
 def patch_task_instance(models: Any) -> None:
-    if not hasattr(models, "_run_finished_callback"):  # Airflow 3 runs tasks elsewhere
+    if not _is_airflow_2():
         return
     wrap(models, "_execute_task", execution.run_code)
     wrap(models, "_get_template_context", _template_context)

@@ -30,6 +30,8 @@ class PlatformFault(Disruption):
 
     async def inject(self, hit: Hit | None) -> Release:
         self._look_for_bite()
+        if hit and hit.target == self.fault.target and not (self.fault.at and self.fault.at.after):
+            self.touch(hit.by)  # its request is being held
         return await self.begin(hit) or Release.PASS
 
     async def heal(self) -> None:

@@ -18,6 +18,12 @@ from airflow_chaos.stack.processes import Process
 from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
 from airflow_chaos.stack.run_folder import RunFolder
 
+# Each stack gives this user a password of its own.
+_AIRFLOW_2_USER = (
+    "sync-perm",
+    f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password",
+)
+
 
 @dataclass(frozen=True)
 class Programs:
@@ -42,6 +48,7 @@ def provision(project: Project, say: Say) -> Programs:
     python = airflow_python(project, say)
     airflow_version = installed_version(python)
     postgres = find_postgres(say)
+    user_commands = _AIRFLOW_2_USER if airflow_version.startswith("2.") else ()
 
     def cluster(name: str, fill: Callable[[Postgres, RunFolder], None], *identity: object) -> Path:
         key = hashlib.sha256(repr((postgres, postgres_version(postgres), identity)).encode()).hexdigest()[:12]
@@ -49,7 +56,7 @@ def provision(project: Project, say: Say) -> Programs:
 
     def create_metadata(server: Postgres, scratch: RunFolder) -> None:
         say(f"Creating the metadata database of Airflow {airflow_version} (once)")
-        asyncio.run(_create_metadata(server, scratch, python, airflow_version))
+        asyncio.run(_create_metadata(server, scratch, python, ["db migrate", *user_commands]))
 
     return Programs(
         python=python,
@@ -59,7 +66,7 @@ def provision(project: Project, say: Say) -> Programs:
         toxiproxy=toxiproxy,
         redis=find_redis(say) if project.airflow.executor == "celery" else None,
         empty_cluster=cluster("warehouse", lambda server, scratch: None),
-        migrated_cluster=cluster("metadata", create_metadata, python, airflow_version),
+        migrated_cluster=cluster("metadata", create_metadata, python, airflow_version, *user_commands),
         notices=notices,
     )
 
@@ -90,10 +97,7 @@ def _build_cluster(postgres: Path, folder: Path, fill: Callable[[Postgres, RunFo
         asyncio.run(scratch.remove())
 
 
-async def _create_metadata(server: Postgres, scratch: RunFolder, python: Path, version: str) -> None:
-    commands = ["db migrate"]
-    if version.startswith("2."):  # each stack gives this user a password of its own
-        commands.append(f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password")
+async def _create_metadata(server: Postgres, scratch: RunFolder, python: Path, commands: Sequence[str]) -> None:
     await server.start()
     await migrate(server, scratch, python, commands)
     await server.stop()
