@@ -25,7 +25,7 @@ def test_connections_are_told_apart(tmp_path):
                 BaseHook.get_connection("legacy")
                 SQLExecuteQueryOperator(conn_id="snowflake_prod")
                 MySqlHook("crm")
-                HttpOperator(http_conn_id="billing")
+                HttpOperator(http_conn_id="billing"), HttpHook("POST", "billing")
                 S3Hook(aws_conn_id="lake").load_string("", "key", bucket_name="exports")
                 requests.post(f"https://hooks.example.com/{channel}")
             """,

@@ -82,4 +82,4 @@ def _writes_nothing(reference: Reference, dates: str) -> str:
         return f"{reason} But {reference.serial_reason}: add that folder to `outputs` in chaos.yaml to test it."
     if reference.clean.contacts:
         return f"{reason} If it had no rows to work on, add some to `warehouse.setup`, or give --date."
-    return reason
+    return f"{reason} If it writes files, add their folder to `outputs` in chaos.yaml."

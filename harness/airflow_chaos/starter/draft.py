@@ -55,7 +55,10 @@ class Draft:
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
         yaml.width = 120
         yaml.dump(self.settings, text)
-        notes = [textwrap.fill(note, 118, initial_indent="# To do: ", subsequent_indent="#   ") for note in self.to_do]
+        notes = [
+            textwrap.fill(note, 118, break_on_hyphens=False, initial_indent="# To do: ", subsequent_indent="#   ")
+            for note in self.to_do
+        ]
         return "\n".join(["# What airflow-chaos gives your DAGs in place of production.", text.getvalue(), *notes, ""])
 
     def _folders(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ _NOT_PROJECT = {"__pycache__", "node_modules", "logs", "reports", "test", "tests
 _DEFINES_DAG = re.compile(r"\bDAG\(|@dag\b")
 _TEMPLATED = re.compile(r"\{\{ ?[a-z]|\{%|%\(\w+\)s|= ?%s|\{[a-z_]+\}(?!')")
 _MAKES_SCHEMA = re.compile(r"\bcreate\s+(or\s+replace\s+|unlogged\s+)?(table|schema|function|procedure)\b", re.I)
+_CHANGES = re.compile(r"\b(create|alter|insert|copy)\s", re.I)
 _SCHEMA_NAME = re.compile(r"schema|ddl|init|setup|migrat|create|tables|bootstrap", re.I)
 _SEED_NAME = re.compile(r"seed|fixture|sample|(?<![a-z])data\.sql", re.I)
 _UNDO_NAME = re.compile(r"(?<![a-z])(down|undo|rollback|drop|teardown)(?![a-z])", re.I)
@@ -59,6 +60,8 @@ class Layout:
             name, text = self.relative(file), read(file)
             is_run = file.name in run_by_tasks or any(map(file.is_relative_to, dbt_projects))
             if is_run or _TEMPLATED.search(text) or _UNDO_NAME.search(name) or re.search(r"(?i)create database", text):
+                continue
+            if not _CHANGES.search(text):
                 continue
             if _SEED_NAME.search(name) and not _SCHEMA_NAME.search(file.name):
                 seeds.append(file)

@@ -64,7 +64,7 @@ class Needs:
             self.databases.append(database)
 
     def environment(self, name: str, required: bool, part: str | None = None) -> None:
-        if name.startswith(("AIRFLOW", "CHAOS_")) or name in ("HOME", "PATH", "PWD", "TMPDIR"):
+        if name.startswith(("AIRFLOW", "CHAOS_", "AWS_")) or name in ("HOME", "PATH", "PWD", "TMPDIR"):
             return
         if part is None and (re.search(_DATABASE_WORD, name) or name.endswith("DSN")) and not system_in(name):
             part = next((it for pattern, it in _PLACEHOLDERS.items() if re.search(pattern, name)), None)

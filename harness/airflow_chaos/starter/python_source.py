@@ -87,10 +87,11 @@ class _Reader(ast.NodeVisitor):
         needs, function = self._needs, ast.unparse(call.func)
         callee = function.removesuffix(".partial").rpartition(".")[2]
         keywords = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-        first = call.args[0] if call.args else None
+        arguments = call.args[1:] if callee in ("HttpHook", "HttpAsyncHook") else call.args  # the method comes first
+        first = arguments[0] if arguments else None
         text = self._text(first)
         self._settings(keywords, callee)
-        if callee in _DEFAULT_CONN_IDS and not call.args and not any(key.endswith("conn_id") for key in keywords):
+        if callee in _DEFAULT_CONN_IDS and not arguments and not any(key.endswith("conn_id") for key in keywords):
             needs.connection(_DEFAULT_CONN_IDS[callee], _kind(callee))
         if text and "{" not in text and (callee.endswith("Hook") or callee in ("get_connection", "get_hook")):
             needs.connection(text, _kind(callee))
