@@ -47,6 +47,8 @@ def _bag_dag(original: Callable[..., Any], bag: Any, dag: Any, *args: Any, **kwa
         if getattr(dag, "allowed_run_types", None):
             dag.allowed_run_types = None  # a manual run stands in for a scheduled one
         for task in dag.tasks:
+            if getattr(task, "trigger_dag_id", None) and getattr(task, "wait_for_completion", False):
+                task.poke_interval = 1  # it sleeps this long, a minute by default, before each look at the other run
             for kind in CALLBACK_KINDS:
                 if declared := callbacks_of(task, kind):
                     setattr(task, f"on_{kind}_callback", [_observed(callback, kind) for callback in declared])

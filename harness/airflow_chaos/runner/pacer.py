@@ -9,7 +9,7 @@ from airflow_chaos.faults.warehouse import WarehousePause
 from airflow_chaos.history import Stalled
 from airflow_chaos.runner.recorder import wait_for_change
 from airflow_chaos.runner.stall import StallWatch
-from airflow_chaos.runner.tracker import AT_WORK, WAITING, WANTING_A_SLOT, Run
+from airflow_chaos.runner.tracker import AT_WORK, WAITING, WANTING_A_SLOT, Run, Task
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
@@ -93,7 +93,21 @@ class Pacer:
     def _working(self) -> bool:
         trial = self._trial
         warehouse_works = trial.wiring.tap.busy and not trial.faults.any_active(WarehousePause)
-        return bool(trial.executions.processes() or any(self._tracker.tasks_in(AT_WORK)) or warehouse_works)
+        idle = [task.of for run in self._tracker.unfinished() for task in self._awaiting_a_child(run)]
+        idle_processes = [trial.executions.process_of(of) for of in idle]
+        return (
+            warehouse_works
+            or any(process not in idle_processes for process in trial.executions.processes())
+            or any(task.of not in idle for task in self._tracker.tasks_in(AT_WORK))
+        )
+
+    def _awaiting_a_child(self, run: Run) -> list[Task]:
+        """Tasks that only watch a triggered run, while that waits for a retry."""
+        children = (other for other in self._tracker.unfinished() if other.role == "triggered" and other is not run)
+        if not any(child.tasks_in(WAITING) for child in children):
+            return []
+        specs = self._trial.dags[run.dag].tasks
+        return [task for task in run.tasks_in(AT_WORK) if "TriggerDagRun" in specs[task.of.task].operator]
 
     def _times_out_at(self, run: Run) -> float | None:
         timeout = self._trial.dags[run.dag].dagrun_timeout
@@ -104,7 +118,8 @@ class Pacer:
         now, moments = self._clock.now(), [self._trial.faults.next_boundary()]
         for run in self._tracker.unfinished():
             waiting = run.tasks_in(WAITING)
-            if not waiting or run.tasks_in(WANTING_A_SLOT) or run.looked_at <= run.changed_at:
+            held_up = waiting or self._awaiting_a_child(run)
+            if not held_up or run.tasks_in(WANTING_A_SLOT) or run.looked_at <= run.changed_at:
                 return None
             if any(task.due is None or self.stall.pokes_in_vain(task) for task in waiting):
                 return None

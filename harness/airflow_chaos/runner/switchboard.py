@@ -11,6 +11,7 @@ from airflow_chaos.history import Try
 from airflow_chaos.rest.journal import Entry, Journal
 from airflow_chaos.runner.executions import Execution
 from airflow_chaos.runner.tracker import Run
+from airflow_chaos.stack.compose.peers import peer_pid
 from airflow_chaos.stack.native import NativeStack
 
 if TYPE_CHECKING:
@@ -111,7 +112,9 @@ class Switchboard:
                 trial.tracker.plan_retry(task, message["wait"], message["since"], message["policy_wait"])
                 return reply(None)
             of = Try(run=run.label, task=message["task"], map_index=message["map_index"], number=message["number"])
-            execution = trial.executions.add(of, message.get("pid"))
+            # The kernel's word, since a task in a container knows itself by another number.
+            pid = message.get("pid") and (peer_pid(writer.get_extra_info("socket")) or message["pid"])
+            execution = trial.executions.add(of, pid)
             trial.executions.by_id[message.get("id", "")] = of
             environment = trial.wiring.environment(execution.token)
             reply({"env": environment, "cwd": str(trial.work), "date_offset": run.date_offset})

@@ -1,0 +1,1 @@
+"""`deployment: compose`: the stack in containers."""
