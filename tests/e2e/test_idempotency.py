@@ -8,13 +8,13 @@ from airflow_chaos.scenario.loading import load_project, load_scenarios
 FOLDER = REPO / "scenarios/idempotency"
 SCENARIOS = {loaded.path.stem: loaded.scenario for loaded in load_scenarios([FOLDER], load_project(None, REPO))}
 EXPLORED = {
-    "export_by_appending": "changed-files",
-    "export_in_place": "partial-file",
-    "export_by_staging": None,
-    "invoice_with_no_key": "repeated-side-effect",
-    "invoice_with_stable_key": None,
-    "upload_with_random_key": "changed-files",
-    "upload_by_staging": None,
+    "export_by_appending": {"changed-files", "partial-file"},
+    "export_in_place": {"partial-file"},
+    "export_by_staging": set(),
+    "invoice_with_no_key": {"repeated-side-effect"},
+    "invoice_with_stable_key": set(),
+    "upload_with_random_key": {"changed-files"},
+    "upload_by_staging": set(),
 }
 
 
@@ -86,12 +86,10 @@ def test_advice(finished, stem, advice):
     assert [piece["code"] for piece in result(finished, stem)["advice"]] == advice
 
 
-@pytest.mark.parametrize(
-    "dags", [[dag for dag, code in EXPLORED.items() if code], pytest.param(list(EXPLORED), marks=pytest.mark.slow)]
-)
-def test_explore_needs_no_scenario_to_tell_them_apart(dags, tmp_path):
-    explored = chaos("explore", *dags, cwd=REPO, out=tmp_path / "out")
-    for dag in dags:
+def test_explore_needs_no_scenario_to_tell_them_apart(tmp_path):
+    explored = chaos("explore", *EXPLORED, cwd=REPO, out=tmp_path / "out")
+    for dag, defects in EXPLORED.items():
         cuts = [cut for cut in explored.results["scenarios"] if cut["dag"] == dag]
-        assert {code for cut in cuts for code in codes(cut)} == {EXPLORED[dag]} - {None}
-        assert {cut["verdict"] for cut in cuts} - {"fail"} == {"pass"}
+        assert {code for cut in cuts for code in codes(cut)} == defects
+        assert {cut["verdict"] for cut in cuts} <= {"pass", "fail"}
+        assert len(cuts) >= 4

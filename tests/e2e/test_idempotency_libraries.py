@@ -159,7 +159,7 @@ def kill(point):
     return f"faults: [{{kill: task, at: {{task: work, point: {point}}}}}]"
 
 
-KILL_BOTH_TRIES = "faults: [{kill: task, at: {task: 'work[1]'}}, {kill: task, at: {task: 'work[1]', try: 2}}]"
+KILL_THEN_DROP = "faults: [{kill: task, at: {task: 'work[1]'}}, {drop: warehouse, at: {task: 'work[1]', try: 2}}]"
 RERUN = "faults: [clear: run]\nlogical_date: 2026-03-03\nearlier_dates: [2026-03-01, 2026-03-02]"
 CASES = {  # DAG: its scenario, findings, and some of its advice
     "parquet_in_place": (kill("mid_write"), ["partial-file"], []),
@@ -185,7 +185,7 @@ CASES = {  # DAG: its scenario, findings, and some of its advice
     "looks_back": (RERUN, [], []),
     "large_xcom": ("", [], ["large-xcom"]),
     "mapped_notifiers": (
-        KILL_BOTH_TRIES + "\nexpect: {run: failed, tasks: {'work[1]': {callbacks: {retry: 1, failure: 2}}}}",
+        KILL_THEN_DROP + "\nexpect: {run: failed, tasks: {'work[1]': {callbacks: {retry: 1, failure: 2}}}}",
         [],
         [],
     ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest, Instance, Step
+from airflow_chaos.checks.doubts import EXPLORED
 from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.touch import stopped_by_fail_fast
 from airflow_chaos.checks.wording import count, times
@@ -46,14 +47,22 @@ def _tallies(digest: Digest) -> Iterator[_Tally]:
                 for step in instance.steps
                 if step.state == _STATES[kind] and step.previous not in ("none", "restarting", "skipped")
             ]
-            failed_fast = sum(
-                step.number in instance.attempts and stopped_by_fail_fast(digest, instance.attempts[step.number])
-                for step in transitions
-                if kind == "failure"
-            )
-            due, optional = len(transitions) - failed_fast, stopped + failed_fast
+            excused = sum(_is_excused(digest, instance, step) for step in transitions if kind == "failure")
+            due, optional = len(transitions) - excused, stopped + excused
             seen = sum(called == kind for _, called in instance.callbacks)
             yield _Tally(instance, kind, transitions, declared * due, declared * optional, seen)
+
+
+def _is_excused(digest: Digest, instance: Instance, failure: Step) -> bool:
+    """Airflow 3 calls nothing when a last try is killed. No DAG can repair that, so `explore` lets it pass."""
+    if _died(instance, failure) and EXPLORED in digest.start.scenario.tags:
+        return True
+    return failure.number in instance.attempts and stopped_by_fail_fast(digest, instance.attempts[failure.number])
+
+
+def _died(instance: Instance, step: Step) -> bool:
+    attempt = instance.attempts.get(step.number)
+    return bool(attempt and attempt.ended and attempt.ended.outcome == "died")
 
 
 def _finding(tally: _Tally) -> Finding:
@@ -63,4 +72,6 @@ def _finding(tally: _Tally) -> Finding:
     history = f"reached {state} {times(len(tally.transitions))}" if tally.transitions else f"never reached {state}"
     seen = f"made {tally.seen}" if tally.seen else "made none"
     message = f"`{of.label}` {history}, which is due {count(tally.due, f'{tally.kind} callback')}, but Airflow {seen}."
+    if tally.kind == "failure" and tally.seen < tally.due and _died(tally.instance, tally.transitions[-1]):
+        message += " The process of its last try died. A failure callback on the DAG does not depend on that process."
     return about(of, "callback-count", message, subject=f"on_{tally.kind}_callback", repair=repairs.AIRFLOW)
