@@ -40,7 +40,7 @@ with DAG("alerts", **USUAL):
     task(load, on_retry_callback=alert)([1])
 
 with DAG("pages", **USUAL):
-    task(load, retries=0)([1]) >> SQLExecuteQueryOperator(
+    task(load, retries=0, on_failure_callback=alert)([1]) >> SQLExecuteQueryOperator(
         task_id="page", conn_id="marts", sql="INSERT INTO alerts VALUES ('any')", trigger_rule="one_failed"
     )
 
