@@ -61,6 +61,7 @@ class Started(Event):
     airflow_version: str = ""
     real_time: bool = False
     xcom_limit: int | None = None
+    sampled: bool = False  # states were polled from the REST API, and nothing was seen inside tasks
     explored: bool = False  # made by `explore`, where a red run is only advice
 
 
@@ -89,6 +90,7 @@ class TaskState(Event):
     type: Literal["task_state"] = "task_state"
     of: Try
     state: str
+    observed: bool = True  # False if it passed between two polls, and was rebuilt from Airflow's records
 
 
 class RetryPlanned(Event):
@@ -99,6 +101,7 @@ class RetryPlanned(Event):
     wait: float
     since: float = 0  # Unix time of the failed try's end
     policy_wait: float | None = None  # the delay that a retry policy asked for
+    measured: bool = False  # not Airflow's figure, but the time that passed until the retry was under way
 
 
 class Skipped(Event):

@@ -46,6 +46,7 @@ class Span(Frozen):
     start: float
     end: float
     error: str = ""
+    observed: bool = True  # False if it was rebuilt from Airflow's records
 
 
 class FaultResult(Frozen):

@@ -78,7 +78,8 @@ def _spans(instance: Instance, history_end: float) -> tuple[Span, ...]:
         end = start if step.state in FINISHED else step.following.event.t if step.following else history_end
         failing = step.state in TRY_FAILED or (step.following is not None and step.following.state in TRY_FAILED)
         error = attempt.error if attempt and failing else ""
-        spans.append(Span(state=step.state, try_number=step.number, start=start, end=max(start, end), error=error))
+        span = Span(state=step.state, try_number=step.number, start=start, end=max(start, end), error=error)
+        spans.append(span if step.event.observed else span.model_copy(update={"observed": False}))
     return tuple(spans)
 
 

@@ -166,6 +166,7 @@ def _task_bars(spans: Sequence[Span], axis: Axis) -> Iterator[Bar]:
     states = ["", *(span.state for span in spans), "running"]
     for span, before, after in zip(spans, states, states[2:], strict=False):
         place, length = axis.between(span.start, span.end), duration(span.end - span.start)
+        length += "" if span.observed else " (not observed)"
         if span.state == "running":
             # As in Airflow's Gantt chart, a try has the colour of its outcome.
             outcome = "failed" if after == "up_for_retry" else after

@@ -12,10 +12,20 @@ from airflow_chaos.rest.http import Http, HttpError
 USER = "chaos"
 
 
+def run_path(dag: str, run_id: str) -> str:
+    return f"/dags/{dag}/dagRuns/{quote(run_id, safe='')}"
+
+
+def instance_path(dag: str, run_id: str, task: str, map_index: int) -> str:
+    return f"{run_path(dag, run_id)}/taskInstances/{quote(task)}" + (f"/{map_index}" if map_index >= 0 else "")
+
+
 class AirflowApi:
-    def __init__(self, base: str, major: int, password: str) -> None:
-        self.http = Http("Airflow's API", base)
-        self._major, self._password = major, password
+    stale_login: tuple[int, ...] = (401,)
+
+    def __init__(self, base: str | Http, major: int, password: str, user: str = USER) -> None:
+        self.http = Http("Airflow's API", base) if isinstance(base, str) else base
+        self._major, self._user, self._password = major, user, password
         self._prefix = "/api/v2" if major >= 3 else "/api/v1"
 
     async def is_up(self) -> bool:
@@ -49,10 +59,11 @@ class AirflowApi:
         await self._call("POST", f"/dags/{dag}/clearTaskInstances", body)
 
     async def tries(self, dag: str, run_id: str, task: str, map_index: int) -> tuple[int, ...]:
-        instance = "/".join([quote(task), *([str(map_index)] if map_index >= 0 else [])])
-        reply = await self._call("GET", f"/dags/{dag}/dagRuns/{quote(run_id, safe='')}/taskInstances/{instance}/tries")
-        listed = reply.get("task_instances") or reply.get("task_instances_history") or ()
-        return tuple(sorted({entry["try_number"] for entry in listed}))
+        return tuple(sorted({entry["try_number"] for entry in await self.list_tries(dag, run_id, task, map_index)}))
+
+    async def list_tries(self, dag: str, run_id: str, task: str, map_index: int) -> list[dict[str, Any]]:
+        reply = await self._call("GET", f"{instance_path(dag, run_id, task, map_index)}/tries")
+        return reply.get("task_instances") or reply.get("task_instances_history") or []
 
     async def _call(self, method: str, path: str, body: object = None) -> Any:
         if not self.http.headers:
@@ -60,15 +71,16 @@ class AirflowApi:
         try:
             return await self.http.call(method, self._prefix + path, body)
         except HttpError as error:
-            if error.status != 401:
+            if error.status not in self.stale_login:
                 raise
         await self._log_in()  # the token has expired
         return await self.http.call(method, self._prefix + path, body)
 
     async def _log_in(self) -> None:
         if self._major >= 3:
-            reply = await self.http.call("POST", "/auth/token", {"username": USER, "password": self._password})
+            self.http.headers = {}
+            reply = await self.http.call("POST", "/auth/token", {"username": self._user, "password": self._password})
             credentials = f"Bearer {reply['access_token']}"
         else:
-            credentials = "Basic " + base64.b64encode(f"{USER}:{self._password}".encode()).decode()
+            credentials = "Basic " + base64.b64encode(f"{self._user}:{self._password}".encode()).decode()
         self.http.headers = {"Authorization": credentials}

@@ -1,7 +1,8 @@
 """JSON over HTTP, with a deadline and errors that name the server."""
 
 import json
-from typing import Any
+from ssl import SSLContext
+from typing import Any, Self
 
 import aiohttp
 
@@ -15,24 +16,39 @@ class HttpError(StackError):
         super().__init__(message)
         self.status, self.body = status, body
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether the server was down, rather than unwilling."""
+        return self.status is None or self.status >= 500 or self.status == 429
+
 
 class Http:
-    def __init__(self, name: str, base: str) -> None:
-        self._name, self._base = name, base
+    def __init__(self, name: str, base: str, trust: SSLContext | None = None, deadline: float = DEADLINE) -> None:
+        self._name, self._base, self._deadline = name, base, deadline
         # Idle connections are dropped before a server would drop them under a request.
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(keepalive_timeout=1.5), timeout=aiohttp.ClientTimeout(total=DEADLINE)
+            connector=aiohttp.TCPConnector(keepalive_timeout=1.5, ssl=trust or True),
+            timeout=aiohttp.ClientTimeout(total=deadline),
         )
         self.headers: dict[str, str] = {}
 
-    async def call(self, method: str, path: str, body: object = None) -> Any:
-        try:
-            async with self._session.request(method, self._base + path, json=body, headers=self.headers) as response:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
+        url, headers = self._base + path, self.headers | (headers or {})
+        try:  # a redirect would take a password to wherever it pointed
+            async with self._session.request(
+                method, url, json=body, headers=headers, allow_redirects=False
+            ) as response:
                 text = await response.text()
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = str(error) or f"nothing came within {DEADLINE} s"
+            cause = str(error) or f"nothing came within {self._deadline} s"
             raise HttpError(f"{self._name} did not answer {method} {path}: {cause}") from None
-        if response.status >= 400:
+        if response.status >= 300:
             message = f"{self._name} answered {method} {path} with {response.status}: {text[:500]}"
             raise HttpError(message, response.status, text)
         return json.loads(text) if text and response.content_type == "application/json" else text

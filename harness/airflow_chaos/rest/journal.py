@@ -27,6 +27,8 @@ class Entry:
     ended: float | None = None
     retry_at: float | None = None
     policy_wait: float | None = None
+    observed: bool = True  # False if it passed between two polls
+    waited: float | None = None  # no change of state, but how long the retry of try `number` took to come
 
 
 _DRAIN = """
@@ -41,6 +43,8 @@ def installation() -> bytes:
 
 
 class Journal:
+    blind = False  # entries wait in their table, so none is missed
+
     def __init__(self, dsn: str, deliver: Callable[[list[Entry]], None]) -> None:
         self._dsn, self._deliver = dsn, deliver
         self._reader: psycopg.AsyncConnection | None = None

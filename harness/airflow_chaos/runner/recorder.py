@@ -16,9 +16,10 @@ class Recorder:
         self.progress = 0  # how many events there have been, skips aside
         self._changed = asyncio.Event()
 
-    def record(self, event: Event) -> None:
+    def record(self, event: Event, ago: float = 0) -> None:
         if not self.sealed or isinstance(event, Finished | Aborted):
-            self.events.append(event.model_copy(update={"t": self.clock.now(), "wall": event.wall or time.time()}))
+            t = max(self.clock.now() - ago, 0)
+            self.events.append(event.model_copy(update={"t": t, "wall": event.wall or time.time()}))
         self.progress += 1
         self.notify()
 

@@ -1,13 +1,16 @@
 """`chaos.yaml`. Once it is loaded, every path is absolute."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from airflow_chaos.scenario.mistakes import Mistake, missing_path
+from airflow_chaos.errors import InputError
+from airflow_chaos.scenario.attach import AttachSettings
+from airflow_chaos.scenario.compose import ComposeSettings
+from airflow_chaos.scenario.mistakes import Mistake
+from airflow_chaos.scenario.paths import File, Folder, locate
 from airflow_chaos.scenario.values import (
     Name,
     PositiveDuration,
@@ -26,22 +29,9 @@ _CONNECTION_KEYS = ("conn_type", "host", "port", "login", "password", "schema", 
 _DEFAULT_CONN_IDS = ("warehouse", "postgres_default")
 
 
-def _locate(path: Path, info: ValidationInfo, *, folder: bool = False) -> Path:
-    """The context is the folder of the file being loaded. A project built in Python has none, and is taken as it is."""
-    if info.context is None:
-        return path
-    # Links are kept: an environment's `python` is one, and its target knows nothing of the environment.
-    path = Path(os.path.abspath(info.context / os.path.expanduser(str(path).replace("\\", "/"))))
-    if not os.path.exists(path):
-        raise missing_path(path)
-    if path.is_dir() != folder:
-        raise Mistake("expected a folder, not the file" if folder else "expected a file, not the folder", str(path))
-    return path
-
-
 def _variables(written: Any, info: ValidationInfo) -> Any:
     if isinstance(written, str | Path):
-        file = _locate(Path(written), info)
+        file = locate(Path(written), info)
         try:
             written = json.loads(file.read_bytes())
         except (OSError, ValueError, RecursionError) as error:
@@ -74,8 +64,6 @@ def _ignored(written: Any) -> tuple[str, ...] | Literal[True]:
     return tuple(map(str, columns))
 
 
-File = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info))]
-Folder = Annotated[Path, AfterValidator(lambda path, info: _locate(path, info, folder=True))]
 _HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
 Host = Annotated[str, matching(rf"(\*\.)?{_HOST}(:\d{{1,5}})?", "a host or host:port")]
 HostAndPort = Annotated[str, matching(rf"{_HOST}:\d{{1,5}}", "host:port, such as postgres:5432")]
@@ -202,7 +190,9 @@ class Project(Written):
     """An Airflow project, and what it needs around it. Paths are relative to this file."""
 
     root: Path
-    deployment: Literal["native"] = "native"
+    deployment: Literal["native", "compose", "attach"] = "native"
+    attach: AttachSettings | None = Field(None, description="For `deployment: attach`.")
+    compose: ComposeSettings = Field(default_factory=ComposeSettings)
     proxy: Literal["auto", "toxiproxy", "built-in"] = "auto"
     airflow: AirflowSettings = Field(default_factory=AirflowSettings)
     dags: Folder
@@ -223,6 +213,29 @@ class Project(Written):
     xcom_limit: Size | None = Field(None, description="A larger XCom is a finding.")  # bytes
     stuck_after: PositiveDuration = Field(60, description="How long a healed run may make no progress.")
     extensions: Several[File] = Field((), description="Python files that define your own checks and faults.")
+
+    @classmethod
+    def _from_keys(cls, written: dict[str, Any]) -> dict[str, Any]:
+        # An attached Airflow has its own DAG folder, and none need be here.
+        return written | {"dags": "."} if written.get("deployment") == "attach" else written
+
+    def require_own_stack(self) -> None:
+        if self.deployment == "attach":
+            raise InputError(
+                "This command needs an Airflow that the harness starts, and chaos.yaml has `deployment: attach`, "
+                "which serves only `run`. Use --config to give a file with `deployment: native` or `compose`."
+            )
+
+    @model_validator(mode="after")
+    def _can_be_attached(self) -> Self:
+        if self.deployment != "attach":
+            return self
+        if self.attach is None:
+            raise Mistake("this needs the key `attach`, with Airflow's `url`", location=("deployment",))
+        for key in ("services", "outputs", "xcom_limit"):
+            if getattr(self, key):
+                raise Mistake("attach sees no requests, files or XCom to check", remedy="Remove it.", location=(key,))
+        return self
 
     @model_validator(mode="after")
     def _names_mean_one_thing(self) -> Self:

@@ -1,22 +1,22 @@
 """What the runner needs from any deployment."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from airflow_chaos.dagspec import Interval
     from airflow_chaos.errors import StackError
     from airflow_chaos.evidence import TableComparison
-    from airflow_chaos.rest.api import AirflowApi
     from airflow_chaos.rest.journal import Entry
     from airflow_chaos.scenario.mistakes import Mistake
-    from airflow_chaos.scenario.model import Scenario
+    from airflow_chaos.scenario.model import Fault, Scenario
     from airflow_chaos.scenario.project import Project
     from airflow_chaos.stack.cache import Say
     from airflow_chaos.stack.inspection import Inspection, Wanted
     from airflow_chaos.stack.native import NativeStack
-    from airflow_chaos.stack.proxy import Link
     from airflow_chaos.warehouse.baseline import Baseline
     from airflow_chaos.warehouse.snapshot import RunFacts, Snapshot
 
@@ -26,7 +26,9 @@ RunKey = tuple[str, str]  # DAG and run id
 class Journal(Protocol):
     """Delivers the changes of state of runs and their tasks, in order."""
 
-    blind: bool  # Airflow does not answer just now, so what was last delivered may be out of date
+    @property
+    def blind(self) -> bool:
+        """Airflow does not answer just now, so what was last delivered may be out of date."""
 
     async def follow(self) -> None:
         """Runs until cancelled."""
@@ -34,6 +36,24 @@ class Journal(Protocol):
     async def catch_up(self) -> None: ...
 
     async def close(self) -> None: ...
+
+
+class Runs(Protocol):
+    async def trigger(
+        self, dag: str, run_id: str, date: datetime, interval: "Interval", conf: dict[str, Any]
+    ) -> None: ...
+
+    async def clear(self, dag: str, run_id: str, tasks: Sequence[tuple[str, int]]) -> None: ...
+
+    async def tries(self, dag: str, run_id: str, task: str, map_index: int) -> tuple[int, ...]: ...
+
+
+class Breakable(Protocol):
+    """A connection that network faults can be put on."""
+
+    async def add(self, name: str, fault: "Fault") -> None: ...
+
+    async def remove(self, name: str) -> None: ...
 
 
 class Warehouse(Protocol):
@@ -72,10 +92,10 @@ class Stack(Protocol):
     def airflow_version(self) -> str: ...
 
     @property
-    def api(self) -> "AirflowApi": ...
+    def api(self) -> Runs: ...
 
     @property
-    def links(self) -> "Mapping[str, Link]":
+    def links(self) -> "Mapping[str, Breakable]":
         """By target: those that every lane shares."""
 
     @property

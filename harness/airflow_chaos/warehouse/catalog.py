@@ -20,9 +20,11 @@ LOCK_TIMEOUT_S = 3.0
 _SETTINGS = (
     "search_path=pg_catalog role=none row_security=off client_encoding=UTF8 standard_conforming_strings=on "
     "TimeZone=UTC DateStyle=ISO,YMD IntervalStyle=postgres extra_float_digits=1 bytea_output=hex lc_monetary=C "
-    "statement_timeout=0 default_transaction_read_only=off temp_file_limit=-1 work_mem=64MB jit=off "
-    "session_replication_role=replica"  # so that our temporary tables fire no event trigger
+    "statement_timeout=0 work_mem=64MB jit=off"
 )
+# These need a superuser. The last keeps our temporary tables from firing event triggers.
+_ON_OWN_SERVER = "default_transaction_read_only=off temp_file_limit=-1 session_replication_role=replica"
+READ_ONLY = "--default_transaction_read_only=on"  # as the `options` of a DSN, for a server that is not the harness's
 
 # Nothing here locks a table. A domain is read as the type beneath it.
 _CATALOG = """
@@ -105,7 +107,8 @@ class Database(Frozen):
 
 
 def connect(dsn: str) -> Connection:
-    settings = [*_SETTINGS.split(), f"lock_timeout={round(LOCK_TIMEOUT_S * 1000)}"]
+    rights = READ_ONLY.removeprefix("--") if READ_ONLY in dsn else _ON_OWN_SERVER
+    settings = [*_SETTINGS.split(), *rights.split(), f"lock_timeout={round(LOCK_TIMEOUT_S * 1000)}"]
     options = " ".join(f"-c {setting}" for setting in settings)
     return psycopg.connect(dsn, options=options, autocommit=True, prepare_threshold=None, connect_timeout=30)
 

@@ -23,7 +23,7 @@ from airflow_chaos.warehouse.masks import Side
 from airflow_chaos.warehouse.matching import WHOLE_TABLE, compare_shared, describe
 from airflow_chaos.warehouse.naming import did_you_mean, is_staging_table
 from airflow_chaos.warehouse.rules import plan_by_rules
-from airflow_chaos.warehouse.snapshot import RunFacts
+from airflow_chaos.warehouse.snapshot import RunFacts, Snapshot
 from airflow_chaos.warehouse.volatile_text import volatile_pattern
 
 LEFT_BEHIND = "a staging table that only this run left behind"
@@ -38,17 +38,29 @@ def compare_tables(dsn_of: DsnOf, baseline: Baseline, facts: RunFacts) -> tuple[
             with connect(dsn_of(name)) as connection:
                 database, listed = read_catalog(connection, name, baseline.default_database, facts.aliases)
                 names += [other for other in listed if other not in names and other not in baseline.unread]
-                comparisons += _compare(connection, database, baseline.databases.get(name, Expected()), baseline, facts)
+                comparisons += _compare(connection, name, database, baseline, facts, live=True)
         except psycopg.Error as error:
             comparisons.append(TableComparison(table=f"{name}.*", doubt=explain_failure(f"Database {name}", error)))
     return tuple(sorted(comparisons, key=lambda comparison: comparison.table))
 
 
+def compare_snapshot(
+    scratch: DsnOf, baseline: Baseline, snapshot: Snapshot, facts: RunFacts
+) -> tuple[TableComparison, ...]:
+    """As `compare_tables`, for a server on which not even a temporary table may be made."""
+    comparisons = []
+    for name, database in snapshot.databases.items():
+        with connect(scratch(name)) as connection:
+            comparisons += _compare(connection, name, database, baseline, facts, live=False)
+    return tuple(sorted(comparisons, key=lambda comparison: comparison.table))
+
+
 def _compare(
-    connection: Connection, database: Database, expected: Expected, baseline: Baseline, facts: RunFacts
+    connection: Connection, name: str, database: Database, baseline: Baseline, facts: RunFacts, live: bool
 ) -> list[TableComparison]:
+    expected = baseline.databases.get(name, Expected())
     tables, runs = expected.clean.tables, (*baseline.runs, facts)
-    run = Side(connection, _with_clean_names(database, expected, runs), runs, facts.aliases)
+    run = Side(connection, _with_clean_names(database, expected, runs), runs, facts.aliases if live else None)
     comparisons = compare_shared(run, expected)
     for label in tables.keys() - run.database.tables.keys():
         plan = expected.plans[label]

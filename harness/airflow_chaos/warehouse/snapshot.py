@@ -46,13 +46,13 @@ def take_snapshot(dsn_of: DsnOf, default_database: str, folder: Path, facts: Run
             with connect(dsn_of(name)) as connection:
                 database, listed = read_catalog(connection, name, default_database, aliases)
                 names += [other for other in listed if other not in names]
-                databases[name] = _store(connection, database, aliases, folder.absolute() / str(number))
+                databases[name] = store(connection, database, aliases, folder.absolute() / str(number))
         except psycopg.Error as error:
             unread[name] = explain_failure(f"Database {name}", error)
     return Snapshot(default_database=default_database, databases=databases, facts=facts, unread=unread)
 
 
-def _store(connection: Connection, database: Database, aliases: dict[str, str], stem: Path) -> Database:
+def store(connection: Connection, database: Database, aliases: dict[str, str], stem: Path) -> Database:
     values = {label: [as_text(column, aliases) for column in table.columns] for label, table in database.tables.items()}
     queries = {label: digest_query(values[label], f"{table.source} t") for label, table in database.tables.items()}
     digests = fetch_each(connection, queries)
