@@ -27,10 +27,17 @@ def test_tasks_that_wait(tmp_path):
     assert outcome(done, "deferred") == ({"fail"}, {"duplicate-rows"}), done.text
 
 
+@pytest.mark.slow
+def test_failure_handlers_and_files_in_airflows_home_raise_no_alarm(tmp_path):
+    dags = ("alerts", "pages", "fail_fast", "home_file")
+    done = chaos("explore", *dags, cwd=initialized("astro", tmp_path), out=tmp_path / "out")
+    assert (done.code, set(done.results["cuts"])) == (0, set(dags)), done.text
+
+
 def test_an_astro_project_is_explored_unedited(tmp_path):
     project = initialized("astro", tmp_path)
     before = {path: path.stat().st_mtime_ns for path in project.rglob("*")}
-    safe, unsafe = ("cron", "branches", "alerts", "pages", "fail_fast", "home_file"), ("tmp_file", "parent")
+    safe, unsafe = ("cron", "branches"), ("tmp_file", "parent")
     done = chaos("explore", *safe, *unsafe, cwd=project, out=tmp_path / "out")
     for dag in safe:
         assert outcome(done, dag) == (set(), set()), done.text

@@ -113,6 +113,14 @@ def test_a_task_that_fail_fast_stops_is_not_to_blame():
     assert stopped(fail_fast=False) - stopped(fail_fast=True) == {"try-count", "poisoned-retry"}
 
 
+def test_fail_fast_takes_the_retries_of_a_task_that_raised_but_does_not_excuse_its_error():
+    script = Script({"load": {}, "other": {"retries": 2}}, faults=[DROP], dag={"fail_fast": True})
+    script.begin("other").add(h.CodeEnded(of=try_("other"), outcome="raised", error="KeyError: 1"))
+    script.begin().contact().land().states("other", 1, "failed").fail().heal().settle("failed")
+    found = codes(script.clear(load=1, other=1).ok(number=2).ok("other", 2).judge())
+    assert ("poisoned-retry" in found, "try-count" in found) == (True, False)
+
+
 def test_rows_that_only_report_a_failure_are_no_duplicates():
     def judged(kind):
         script = Script(faults=[DROP]).begin().contact().land().end("up_for_retry")

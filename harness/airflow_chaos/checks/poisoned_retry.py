@@ -10,7 +10,7 @@ from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
 from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
 from airflow_chaos.checks.wording import quote, sentence, try_of
-from airflow_chaos.history import CleanRun, History, Refused, Try
+from airflow_chaos.history import CleanRun, CodeEnded, History, Refused, Try
 from airflow_chaos.results import Finding
 
 
@@ -40,9 +40,19 @@ def _poisoned(story: Story) -> Iterator[Attempt]:
             and not _fails_anyway(story, clean, attempt)
             and attempt.of not in excused
             and not reports_failed_run(digest, attempt)
-            and not stopped_by_fail_fast(digest, attempt)
+            and not _only_stopped(digest, attempt)
         ):
             yield attempt
+
+
+def _only_stopped(digest: Digest, attempt: Attempt) -> bool:
+    """`fail_fast` ended the try before its own code had failed."""
+    if not stopped_by_fail_fast(digest, attempt):
+        return False
+    steps = digest.instance(attempt.of).steps
+    failed = next(step.position for step in steps if step.event.of == attempt.of and step.state == "failed")
+    ends = (end for position, end in digest.placed(CodeEnded) if position < failed and end.of == attempt.of)
+    return not any(end.outcome in ("raised", "died") for end in ends)
 
 
 def tolerated_addresses(digest: Digest) -> set[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from airflow_chaos.checks.digest import Attempt, Digest
-from airflow_chaos.history import CodeEnded, FaultHealed, FaultLanded, FaultTouched, RunState, Try
+from airflow_chaos.history import FaultHealed, FaultLanded, FaultTouched, RunState, Try
 from airflow_chaos.scenario.model import Fault
 
 AIRFLOW_PARTS = frozenset(
@@ -52,15 +52,14 @@ def reports_failed_run(digest: Digest, attempt: Attempt) -> bool:
 
 
 def stopped_by_fail_fast(digest: Digest, attempt: Attempt) -> bool:
-    """Whether Airflow failed this try, whose code had not, because another task of a `fail_fast` DAG failed."""
+    """Whether another task of a `fail_fast` DAG failed along with this try, and so may have ended it for good."""
     dag, own = digest.dag(attempt.of.run), digest.instance(attempt.of)
     failure = next((step for step in own.steps if step.event.of == attempt.of and step.state == "failed"), None)
     if not (dag and dag.fail_fast and failure):
         return False
-    ends = (end for position, end in digest.placed(CodeEnded) if position < failure.position and end.of == attempt.of)
     # Both failures are one transaction of Airflow's, so either may be recorded first.
     cleared = failure.following.position if failure.following else digest.end
-    return not any(end.outcome in ("raised", "died") for end in ends) and any(
+    return any(
         step.state == "failed" and other is not own and other.run is own.run and attempt.first < step.position < cleared
         for step, other in digest.steps
     )
