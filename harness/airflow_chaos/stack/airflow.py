@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
@@ -11,13 +10,11 @@ from airflow_chaos.errors import InputError
 from airflow_chaos.rest.api import AirflowApi
 from airflow_chaos.rest.database import AirflowDatabase
 from airflow_chaos.stack.inspection import Inspection
-from airflow_chaos.stack.launcher import Launcher
 from airflow_chaos.stack.mirror import Mirror
 from airflow_chaos.stack.ports import HOST
-from airflow_chaos.stack.postgres import USER, Postgres, hand_over
+from airflow_chaos.stack.postgres import USER, hand_over
 from airflow_chaos.stack.processes import Process, wait_until
-from airflow_chaos.stack.provision import Programs
-from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.runtime import Programs, Runtime
 from airflow_chaos.stack.settings import Addresses
 
 _COMMANDS = {
@@ -32,27 +29,20 @@ _DEFAULT_POOL_SLOTS = 128
 
 
 class Airflow:
-    def __init__(self, folder: RunFolder, programs: Programs, addresses: Addresses, password: str) -> None:
-        self._folder, self._addresses, self._password = folder, addresses, password
-        self.launcher = Launcher(folder)
-        self.metadata = Postgres(
-            programs.postgres,
-            folder.path / "metadata",
-            addresses.metadata,
-            ("max_connections=500", "autovacuum=on"),
-            on_start=lambda process: folder.register("metadata-db", process),
-        )
-        self.metadata.process = folder.find("metadata-db")
-        self.parts = {name: process for name in (*_COMMANDS, "broker") if (process := folder.find(name))}
+    def __init__(self, runtime: Runtime, addresses: Addresses, password: str) -> None:
+        self._runtime, self._folder, self._addresses, self._password = runtime, runtime.folder, addresses, password
+        self.metadata = runtime.postgres("metadata-db", addresses.metadata, ("max_connections=500", "autovacuum=on"))
+        self.metadata.process = runtime.find("metadata-db")
+        self.parts = {name: process for name in (*_COMMANDS, "broker") if (process := runtime.find(name))}
         self.held: list[str] = []  # parts that faults keep down
         self._stopped: set[Process] = set()  # by a fault, so their end is no surprise
         self._standby: Process | None = None
         self._preload: tuple[str, ...] = ()
         self._starting = asyncio.Lock()
-        self.speak_to(programs)
+        self.speak_to(runtime.programs)
 
     def speak_to(self, programs: Programs) -> None:
-        self._programs = programs
+        self._programs = self._runtime.programs = programs
         self.api = AirflowApi(f"http://{HOST}:{self._addresses.api}", programs.version[0], self._password)
         self.database = AirflowDatabase(self.metadata.dsn(), programs.version)
 
@@ -81,18 +71,16 @@ class Airflow:
     async def _fork(self, key: str, name: str, **options: object) -> Process:
         command = "webserver" if name == "api-server" and self._programs.version < (3,) else _COMMANDS[name]
         argv = ["airflow", *command.split()]
-        return await self.launcher.fork(key, f"The {name}", "airflow.__main__", argv, **options)
+        return await self._runtime.fork(key, f"The {name}", "airflow.__main__", argv, **options)
 
     async def _start_broker(self) -> Process:
-        assert self._programs.redis
         folder, port = self._folder.private, self._addresses.broker
         (folder / "redis.conf").write_text(f"bind {HOST}\nport {port}\nrequirepass {self._password}\nsave 3600 1\n")
-        command = [self._programs.redis, folder / "redis.conf"]
-        process = Process.spawn("The broker", command, self._folder.logs / "broker.log", cwd=folder, env={})
+        process = await self._runtime.start_broker(folder / "redis.conf")
 
         async def listens() -> bool:
             with contextlib.suppress(OSError):
-                (await asyncio.open_connection(HOST, port))[1].close()
+                (await self._runtime.connect(port))[1].close()
                 return True
             return False
 
@@ -132,8 +120,7 @@ class Airflow:
         async with self._starting:
             for name, process in list(self.parts.items()):
                 if not process.alive and name not in self.held:
-                    with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.killpg(process.pid, signal.SIGKILL)  # workers that it left behind
+                    process.kill_leftovers()
                     self.parts[name] = await self._start_part(name)
 
     async def recover(self) -> None:
@@ -143,8 +130,8 @@ class Airflow:
             await self.supervise()
             return self._stopped.isdisjoint(self.parts.values()) and await self.api.is_up()
 
-        assert self.launcher.process
-        await wait_until(is_back, "bring its parts back", self.launcher.process)
+        assert self._runtime.root
+        await wait_until(is_back, "bring its parts back", self._runtime.root)
 
     async def serve(
         self, inspection: Inspection, dags: Collection[str], since: datetime, pools: Mapping[str, int]
@@ -176,11 +163,9 @@ class Airflow:
     async def stop(self) -> None:
         """Ends every process that has read Airflow's configuration."""
         async with self._starting:
-            launcher, self.launcher.process, self._standby = self.launcher.process, None, None
+            self._standby = None
             await self.end_parts(*_COMMANDS)
-            if launcher:
-                launcher.kill_family()
-                await launcher.ended()
+            await self._runtime.stop_airflow()
 
     async def close(self) -> None:
         await self.api.http.close()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from airflow_chaos.scenario.project import Project
     from airflow_chaos.stack.cache import Say
     from airflow_chaos.stack.inspection import Inspection, Wanted
-    from airflow_chaos.stack.native import NativeStack
+    from airflow_chaos.stack.own import OwnStack
     from airflow_chaos.warehouse.baseline import Baseline
     from airflow_chaos.warehouse.snapshot import RunFacts, Snapshot
 
@@ -85,7 +85,7 @@ class Stack(Protocol):
     slowest_detection: float
 
     @property
-    def own(self) -> "NativeStack | None":
+    def own(self) -> "OwnStack | None":
         """Itself, if the harness started it: it then has the agent, a tap, a clock that skips, and many lanes."""
 
     @property
@@ -166,8 +166,8 @@ def open_stack(project: "Project", prepared: Prepared, slots: int, out: Path) ->
 
         assert isinstance(prepared, Target)
         return AttachedStack.open(project, prepared)
-    from airflow_chaos.stack.native import NativeStack
+    from airflow_chaos.stack.own import OwnStack
     from airflow_chaos.stack.provision import Programs
 
     assert isinstance(prepared, Programs)
-    return NativeStack.open(project, prepared, slots, out)
+    return OwnStack.open(project, prepared, slots, out)

@@ -4,21 +4,21 @@ import asyncio
 import shutil
 from pathlib import Path
 
+from airflow_chaos.evidence import TableComparison
 from airflow_chaos.stack.mirror import Mirror
-from airflow_chaos.stack.postgres import Postgres, hand_over
-from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.postgres import hand_over
+from airflow_chaos.stack.runtime import Runtime
+from airflow_chaos.warehouse.baseline import Baseline
+from airflow_chaos.warehouse.rows import compare_tables
+from airflow_chaos.warehouse.snapshot import RunFacts, Snapshot, take_snapshot
 
 
 class Lane:
-    def __init__(self, number: int, folder: RunFolder, postgres: Path) -> None:
+    def __init__(self, number: int, runtime: Runtime) -> None:
         name = f"lane-{number}"
-        self.warehouse = Postgres(
-            postgres,
-            folder.path / name,
-            settings=("shared_buffers=32MB", "max_connections=60", "max_prepared_transactions=10"),
-            on_start=lambda process: folder.register(name, process),
-        )
-        self.folder = folder.private / name
+        settings = ("shared_buffers=32MB", "max_connections=60", "max_prepared_transactions=10")
+        self.workbench = self.warehouse = runtime.postgres(name, settings=settings)
+        self.folder = runtime.folder.private / name
         self.work = self.folder / "work"
         self.scratch = self.folder / "scratch"  # holds the tasks' TMPDIR and HOME
 
@@ -26,6 +26,12 @@ class Lane:
         await self.warehouse.discard()
         await asyncio.to_thread(self._reset_files, seeded, project)
         await self.warehouse.start()
+
+    def snapshot(self, default_database: str, folder: Path, facts: RunFacts) -> Snapshot:
+        return take_snapshot(self.warehouse.dsn, default_database, folder, facts)
+
+    def compare(self, baseline: Baseline, facts: RunFacts) -> tuple[TableComparison, ...]:
+        return compare_tables(self.warehouse.dsn, baseline, facts)
 
     def _reset_files(self, seeded: Mirror, project: Mirror) -> None:
         seeded.copy_to(self.warehouse.data, hand_over)

@@ -1,317 +1,127 @@
-"""The native stack: Airflow, Postgres and Toxiproxy as processes on this machine."""
+"""`deployment: native`: Airflow, Postgres and Toxiproxy as processes on this machine."""
 
 import asyncio
-import hashlib
-import secrets
-import shutil
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
-from dataclasses import astuple, replace
-from datetime import UTC, datetime
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from airflow_chaos import agent
 from airflow_chaos.agent import guard
-from airflow_chaos.errors import StackError
+from airflow_chaos.errors import InputError, StackError
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack import settings, timers
-from airflow_chaos.stack.airflow import Airflow
-from airflow_chaos.stack.api_relay import ApiRelay
-from airflow_chaos.stack.builtin_proxy import BuiltInProxy
-from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.lane import Lane
-from airflow_chaos.stack.launcher import install_agent
-from airflow_chaos.stack.mirror import Mirror, listing
-from airflow_chaos.stack.ports import Port
-from airflow_chaos.stack.postgres import USER, Postgres
+from airflow_chaos.stack.cache import Say
+from airflow_chaos.stack.environment import airflow_python, installed_version
+from airflow_chaos.stack.launcher import Launcher
+from airflow_chaos.stack.own import OwnStack
+from airflow_chaos.stack.ports import HOST
+from airflow_chaos.stack.postgres import Postgres
 from airflow_chaos.stack.processes import Process
-from airflow_chaos.stack.project_copy import ProjectFiles
-from airflow_chaos.stack.provision import Programs, migrate
-from airflow_chaos.stack.proxy import Link, Proxy
-from airflow_chaos.stack.routing import task_environment
+from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
 from airflow_chaos.stack.run_folder import RunFolder
-from airflow_chaos.stack.seeding import seed
+from airflow_chaos.stack.runtime import Programs, Runtime
+from airflow_chaos.stack.settings import Addresses
 from airflow_chaos.stack.toxiproxy import Toxiproxy, spawn_toxiproxy
-from airflow_chaos.stack.warm import StackState, WarmSlot
-from airflow_chaos.warehouse.snapshot import Snapshot, take_snapshot
 
-if TYPE_CHECKING:
-    from airflow_chaos.services import S3Backend
+NativeStack = OwnStack
 
 
-class NativeStack:
-    """Use `open`, inside the event loop."""
-
-    def __init__(self, project: Project, programs: Programs, files: ProjectFiles, folder: RunFolder, state: StackState):
-        self.project, self.programs, self.folder, self.state = project, programs, folder, state
-        self._files = files
-        self.layout = _layout(project, files, folder)
-        self.kept = folder.private / "kept"  # what holds until the project is edited
-        self.airflow = Airflow(folder, programs, state.addresses, state.password)
-        self._toxiproxy = Toxiproxy(state.toxiproxy) if programs.toxiproxy else None
-        self.proxy: Proxy = self._toxiproxy or BuiltInProxy()
-        self.helpers = {key: process for key in ("toxiproxy",) if (process := folder.find(key))}
-        self.addresses = state.addresses
-        self.settings = self._configuration()  # every setting that differs from Airflow's default, or has
-        self.breakable = False  # whether it is set up for faults on Airflow's own parts
-        self.speed = 1  # how much faster than in production its detection timers run
-        self.slowest_detection = 0.0
-        self.links: dict[str, Link] = {}
-        self.api_relay: ApiRelay | None = None
-        self.was_warm = self.airflow.launcher.process is not None
-        self._s3: S3Backend | None = None
-        self._starting_s3 = asyncio.Lock()
-        self._served: tuple[Inspection, Collection[str]] | None = None
-        self._reusable = True
-        self._lanes: list[Lane] = []
-        self._free_lanes: list[Lane] = []
-        self._starting: list[asyncio.Task[None]] = []
-
-    @classmethod
-    @asynccontextmanager
-    async def open(
-        cls, project: Project, programs: Programs, slots: int, out: Path | None = None, keep: bool = False
-    ) -> AsyncIterator["NativeStack"]:
-        """Uses the project's warm stack if there is one and it is free. With `keep`, it becomes one."""
-        files = ProjectFiles(project, out)
-        identity = _identity(project, programs, files)
-        with WarmSlot(project, programs.airflow_version) as slot:
-            keep = slot.claim(create=keep)
-            folder, state = await slot.adopt(identity) if keep else (None, None)
-            reserved = [Port() for _ in range(4)]
-            if folder is None or state is None:
-                api, metadata, broker, toxiproxy = (port.number for port in reserved)
-                folder = RunFolder.create()
-                state = StackState(
-                    identity=identity,
-                    password=secrets.token_hex(16),
-                    addresses=settings.Addresses(api, metadata, api, metadata, broker, broker),
-                    toxiproxy=toxiproxy,
-                    slots=slots,
-                )
-            folder.guard()
-            sound = False
-            try:
-                stack = cls(project, programs, files, folder, state)
-                try:
-                    await stack._start()
-                    yield stack
-                    sound = stack.obituary() is None and not stack.breakable and stack._reusable
-                finally:
-                    await stack._close()
-            finally:
-                if keep and sound:
-                    slot.keep(folder, stack.state)
-                else:
-                    await folder.remove()
-                for port in reserved:
-                    port.release()
-
-    async def inspect(self, wanted: Wanted) -> Inspection:
-        return await self.airflow.launcher.inspect(wanted, self.kept)
-
-    async def serve(self, inspection: Inspection, dags: Collection[str]) -> None:
-        await asyncio.gather(*self._starting)
-        if self._served:  # remembered for when Airflow is started again
-            known, served = self._served
-            self._served = inspection.model_copy(update={"dags": known.dags | inspection.dags}), {*served, *dags}
-        else:
-            self._served = inspection, dags
-        await self.airflow.serve(inspection, dags, self.state.loaded_at, self.project.pools)
-        await self.airflow.database.forget_runs(dags)
-
-    async def make_breakable(self, breakable: bool, real_time: bool) -> None:
-        """Starts Airflow again, with short timers and proxies between its parts, or without. Nothing may be running."""
-        if breakable == self.breakable:
-            return
-        await self.airflow.stop()
-        await self._close_links()
-        self.breakable, self.speed = breakable, timers.SPEED_UP if breakable and not real_time else 1
-        self.addresses = plain = self.state.addresses
-        if breakable:
-            self.api_relay = ApiRelay(plain.api)
-            ends = {
-                "execution-api": await self.api_relay.start(),
-                "metadata-db": plain.metadata,
-                "broker": plain.broker,
-            }
-            self.links = {name: await self.proxy.link(port, resettable=True) for name, port in ends.items()}
-            api, metadata, broker = (link.port for link in self.links.values())
-            self.addresses = replace(plain, execution_api=api, metadata_client=metadata, broker_client=broker)
-        await self._start_again()
-
-    async def change_version(self, project: Project, programs: Programs, keep_runs: bool) -> None:
-        """Stops Airflow and starts another, with that project's code, on the migrated database or on a new one."""
-        await self.airflow.stop()
-        await self.airflow.database.remove_journal()
-        await self.airflow.close()
-        self._reusable = False
-        code = {name: getattr(project, name) for name in ("airflow", "root", "dags", "plugins")}
-        self.project, self.programs = self.project.model_copy(update=code), programs
-        self._files = ProjectFiles(self.project)
-        self.layout = _layout(self.project, self._files, self.folder)
-        self._files.copy(self.kept / "source", self.layout.home)
-        self.source = Mirror(self.kept / "source")
-        self.source.copy_to(self.layout.home)
-        self.airflow.speak_to(programs)
-        if keep_runs:
-            await migrate(self.airflow.metadata, self.folder, programs.python, ["db migrate"])
-            await self.airflow.database.prepare(USER, self.state.password)
-        else:
-            await self.airflow.metadata.discard()
-            await self.airflow.start_metadata()
-        self.state = self.state.model_copy(update={"loaded_at": datetime.now(UTC)})
-        await self._start_again()
-
-    async def _start_again(self) -> None:
-        await self._start_launcher()
-        await self.airflow.ensure_part("api-server")
-        assert self._served
-        await self.airflow.serve(*self._served, self.state.loaded_at, self.project.pools)
-
-    async def _close_links(self) -> None:
-        for link in self.links.values():
-            with suppress(StackError):  # the proxy may be what failed
-                await link.close()
-        if self.api_relay:
-            self.api_relay.close()
-        self.links, self.api_relay = {}, None
-
-    def _configuration(self) -> dict[str, str]:
-        project, version = self.project, self.programs.version
-        tuning = settings.tuning(version, self.state.slots, self.programs.redis is not None)
-        essentials = settings.essentials(project, version, self.layout, self.addresses, self.state.password)
-        return tuning | project.airflow.config | essentials
-
-    @asynccontextmanager
-    async def lane(self) -> AsyncIterator[Lane]:
-        if not self._free_lanes:
-            self._lanes.append(Lane(len(self._lanes), self.folder, self.programs.postgres))
-            self._free_lanes.append(self._lanes[-1])
-        lane = self._free_lanes.pop()
-        try:
-            await lane.reset(self._seeded, self.source)
-            yield lane
-        finally:
-            self._free_lanes.append(lane)
-
-    def obituary(self) -> StackError | None:
-        """About a process that should be running, and is not."""
-        core = (self.airflow.launcher.process, self.airflow.metadata.process)
-        # Under a fault on one part, the death of another is Airflow's own behaviour.
-        parts = {} if self.breakable else self.airflow.dead_parts()
-        for process in (*core, *self.helpers.values(), *parts.values()):
-            if process and not process.alive:
-                return StackError(f"{process.name} died by itself, not from a fault.{process.log_tail()}")
-        return None
-
-    async def s3(self) -> "S3Backend":
-        """Started on first use."""
-        from airflow_chaos.services import S3Backend
-
-        def spawn(name: str, command: list[str]) -> Process:
-            process = Process.spawn(name, command, self.folder.logs / "s3.log", env={}, cwd=self.folder.private)
-            self.helpers["s3"] = self.folder.register("s3", process)
-            return process
-
-        async with self._starting_s3:
-            if self._s3 is None:
-                backend = S3Backend(spawn)
-                await backend.start()
-                self._s3 = backend
-        return self._s3
+@dataclass(frozen=True)
+class NativePrograms(Programs):
+    def runtime(self, folder: RunFolder) -> Runtime:
+        return NativeRuntime(self, folder)
 
     @property
-    def ports(self) -> tuple[int, ...]:
-        """Those that Airflow's own parts may connect to."""
-        return tuple(set(astuple(self.addresses)))
+    def warehouse_key(self) -> object:
+        return self.postgres, self.postgres_version, ()
 
-    async def _start(self) -> None:
-        """Returns once DAGs can be inspected. The rest goes on until `serve`."""
-        fresh = not self.was_warm
-        edited = self.state.project != (fingerprint := _project_fingerprint(self.project, self._files))
-        if edited:
-            loaded_at = datetime.now(UTC) if fresh else await self.airflow.forget_code()
-            self.state = self.state.model_copy(update={"project": fingerprint, "loaded_at": loaded_at})
-            shutil.rmtree(self.kept, ignore_errors=True)
-            self.kept.mkdir()
-            self._files.copy(self.kept / "source", self.layout.home)
-        self.source = Mirror(self.kept / "source")
-        self.source.copy_to(self.layout.home)
-        settings.write_support_files(self.project, self.layout, self.state.password)
-        if fresh:
-            install_agent(self.folder.private / "agent")
+    @property
+    def metadata_key(self) -> object:
+        return self.postgres, self.postgres_version, (self.python, self.airflow_version)
+
+
+def find_programs(project: Project, say: Say) -> NativePrograms:
+    toxiproxy, notices = _toxiproxy(project, say)
+    python = airflow_python(project, say)
+    airflow_version = installed_version(python)
+    postgres = find_postgres(say)
+    return NativePrograms(
+        python=python,
+        airflow_version=airflow_version,
+        postgres=postgres,
+        postgres_version=postgres_version(postgres),
+        toxiproxy=toxiproxy,
+        redis=find_redis(say) if project.airflow.executor == "celery" else None,
+        notices=notices,
+    )
+
+
+def _toxiproxy(project: Project, say: Say) -> tuple[Path | None, tuple[str, ...]]:
+    proxy = os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy
+    if proxy not in ("auto", "toxiproxy", "built-in"):
+        raise InputError(f"AIRFLOW_CHAOS_PROXY is {proxy!r}. Set it to auto, toxiproxy or built-in.")
+    if proxy == "built-in":
+        return None, ()
+    try:
+        return find_toxiproxy(say), ()
+    except StackError as error:
+        if proxy == "toxiproxy":
+            raise
+        return None, (f"No Toxiproxy could be had, so drop, reset and hang use the built-in cuts. {error}",)
+
+
+class NativeRuntime(Runtime):
+    programs: NativePrograms
+
+    def __init__(self, programs: NativePrograms, folder: RunFolder) -> None:
+        super().__init__(programs, folder)
+        self._launcher = Launcher(folder)
+        self.root = self._launcher.process
+
+    async def open(self, *ports: int) -> None:
+        if self.root is None:
             guard.write_shims(self.folder.private / "shims", self.programs.python, self.programs.postgres)
-            await self._start_launcher()
-            self._starting += [asyncio.create_task(self._start_airflow()), asyncio.create_task(self._start_proxy())]
-        self._starting.append(asyncio.create_task(self._seed(edited)))
 
-    async def _start_launcher(self) -> None:
-        configuration = self._configuration()
-        env = task_environment(self.project, ports={}, password="-", work=self.layout.home, stack_ports=self.ports)
-        production = timers.production(self.programs.version, self.project.airflow.config) if self.breakable else {}
-        self.slowest_detection = timers.slowest_detection(production) / self.speed if production else 0
-        configuration |= timers.shortened(production, self.speed)
-        if timers.HEARTBEAT in production:
-            env["AIRFLOW_CHAOS_HEARTBEAT"] = str(production[timers.HEARTBEAT] / self.speed)
-        self.settings = self.settings | configuration
-        env |= settings.base_environment(self.programs.python, self.layout, configuration, self.programs.postgres)
-        await self.airflow.launcher.start(self.programs.python, env, self.layout.home)
+    def close(self) -> None:
+        pass
 
-    async def _start_airflow(self) -> None:
-        await self.airflow.start_metadata()
-        await self.airflow.ensure_part("api-server")  # the slowest to start
+    def find(self, key: str) -> Process | None:
+        return self.folder.find(key)
 
-    async def _start_proxy(self) -> None:
-        if self.programs.toxiproxy and self._toxiproxy:
-            process = spawn_toxiproxy(self.programs.toxiproxy, self.state.toxiproxy, self.folder.logs / "toxiproxy.log")
-            self.helpers["toxiproxy"] = self.folder.register("toxiproxy", process)
-            await self._toxiproxy.wait_ready(process)
+    def postgres(self, key: str, port: int | None = None, settings: Sequence[str] = ()) -> Postgres:
+        folder = self.folder
+        return Postgres(self.programs.postgres, folder.path / key, port, settings, lambda it: folder.register(key, it))
 
-    async def _seed(self, again: bool) -> None:
-        server = Postgres(
-            self.programs.postgres, self.folder.path / "seed", on_start=lambda it: self.folder.register("seed", it)
-        )
-        described = self.kept / "seed.json"
-        if again:
-            await seed(server, Mirror(self.programs.empty_cluster), self.project)
-            default = self.project.warehouse.databases[0]
-            (self.kept / "seed").mkdir()
-            snapshot = await asyncio.to_thread(take_snapshot, server.dsn, default, self.kept / "seed", None)
-            await server.stop()
-            described.write_text(snapshot.model_dump_json(), encoding="utf-8")
-        self._seeded = Mirror(server.data)
+    async def start_toxiproxy(self, port: int) -> Process:
+        assert self.programs.toxiproxy
+        return spawn_toxiproxy(self.programs.toxiproxy, port, self.folder.logs / "toxiproxy.log")
 
-    def seed_snapshot(self) -> Snapshot:
-        return Snapshot.model_validate_json((self.kept / "seed.json").read_bytes())
+    def toxiproxy(self, port: int, addresses: Addresses) -> Toxiproxy:
+        return Toxiproxy(port)
 
-    async def _close(self) -> None:
-        for task in self._starting:
-            task.cancel()
-        await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(lane.warehouse.discard() for lane in self._lanes))
-        await self._close_links()
-        await self.airflow.close()
-        if moto := self.helpers.pop("s3", None):
-            moto.kill_family()
-        if self._toxiproxy:
-            await self._toxiproxy.http.close()
+    async def start_broker(self, configuration: Path) -> Process:
+        assert self.programs.redis
+        command, log = [self.programs.redis, configuration], self.folder.logs / "broker.log"
+        return Process.spawn("The broker", command, log, cwd=configuration.parent, env={})
 
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        return await asyncio.open_connection(HOST, port)
 
-def _layout(project: Project, files: ProjectFiles, folder: RunFolder) -> settings.Layout:
-    plugins = files.place_of(project.plugins or project.root / "plugins")
-    return settings.Layout(folder.private, files.place_of(project.dags), plugins)
+    async def run_airflow(self, arguments: Sequence[str], env: dict[str, str], server: Postgres) -> str | None:
+        python, env = self.programs.python, env | {"PATH": os.environ.get("PATH", "")}
+        log = self.folder.logs / "migration.log"
+        process = Process.spawn("Airflow", [python, "-m", "airflow", *arguments], log, env=env, cwd=env["AIRFLOW_HOME"])
+        await self.folder.register("migration", process).ended()
+        return f"with {python}.{process.log_tail()}" if process.exit_code else None
 
+    async def start_airflow(self, env: dict[str, str], home: Path) -> None:
+        await self._launcher.start(self.programs.python, env, home)
+        self.root = self._launcher.process
 
-def _identity(project: Project, programs: Programs, files: ProjectFiles) -> str:
-    """What a running stack cannot be told about afterwards."""
-    started_with = project.model_dump_json(exclude={"tables", "variables", "outputs", "xcom_limit", "stuck_after"})
-    plugins = files.fingerprint(files.place_of(project.plugins)) if project.plugins else ""
-    code = (files.fingerprint(Path("config")), plugins, sorted(listing(Path(agent.__file__).parent).items()))
-    return hashlib.sha256(repr((started_with, programs, code)).encode()).hexdigest()
+    async def fork(self, key: str, name: str, module: str, argv: Sequence[str], **options: object) -> Process:
+        return await self._launcher.fork(key, name, module, argv, **options)
 
-
-def _project_fingerprint(project: Project, files: ProjectFiles) -> str:
-    setup = [(file, file.stat().st_mtime_ns) for group in project.warehouse.setup.values() for file in group]
-    return hashlib.sha256(repr((project.model_dump_json(), files.fingerprint(), setup)).encode()).hexdigest()
+    async def stop_airflow(self) -> None:
+        launcher, self.root = self.root, None
+        if launcher:
+            launcher.kill_family()
+            await launcher.ended()

@@ -22,6 +22,10 @@ class OutsideFiles:
         self._notes = folder / "paths.jsonl"
         self._saved: set[str] = set()
 
+    def signature(self, name: str) -> tuple[int, int] | None:
+        """Of the file that a task knows by this name."""
+        return signature(name)
+
     def save(self, name: str) -> None:
         path = Path(name)
         while not os.path.lexists(path.parent):  # the task will make these folders too

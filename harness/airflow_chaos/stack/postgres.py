@@ -5,7 +5,7 @@ import os
 import pwd
 import signal
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,37 +66,38 @@ class Postgres:
     def dsn(self, database: str = "postgres") -> str:
         return make_conninfo(host=str(self.folder), port=self.port or 5432, user=USER, dbname=database)
 
+    def run(
+        self, program: str, arguments: Sequence[str | Path], env: Mapping[str, str], reads: Sequence[Path] = ()
+    ) -> subprocess.CompletedProcess[str]:
+        """One of Postgres's programs. Given folders to read, it runs as this user, in the first of them."""
+        return subprocess.run(
+            [self.bin_folder / program, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            cwd=reads[0] if reads else self.folder,
+            env={"PATH": os.environ.get("PATH", ""), **env},
+            **({} if reads else owner()),
+        )
+
     def initialize(self) -> None:
         # Small WAL segments keep the folder quick to copy.
         options = ["--no-sync", "--wal-segsize=1", "--encoding=UTF8", "--locale=C", "--auth-local=trust"]
-        command: list[str | Path] = [
-            self.bin_folder / "initdb",
-            *options,
-            "--auth-host=scram-sha-256",
-            "-U",
-            USER,
-            "-D",
-            self.data,
-        ]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env={}, **owner())
+        done = self.run("initdb", [*options, "--auth-host=scram-sha-256", "-U", USER, "-D", self.data], {})
         if done.returncode:
-            raise StackError(f"initdb from {self.bin_folder} failed in {self.folder}:\n{done.stderr.strip()}")
+            raise StackError(f"{self.bin_folder / 'initdb'} failed in {self.folder}:\n{done.stderr.strip()}")
 
     async def start(self) -> None:
         listen = f"listen_addresses={'127.0.0.1' if self.port else ''}"
-        command: list[str | Path] = [
-            self.bin_folder / "postgres",
-            "-D",
-            self.data,
-            "-k",
-            self.folder,
-            "-p",
-            str(self.port or 5432),
-        ]
-        command += [f"--{setting}" for setting in (listen, *self._settings)]
-        self.process = Process.spawn("Postgres", command, self.log, cwd=self.folder, env={"LC_ALL": "C"}, **owner())
+        settings = [f"--{setting}" for setting in (listen, *self._settings)]
+        self.process = await self._spawn(["-D", self.data, "-k", self.folder, "-p", str(self.port or 5432), *settings])
         self._on_start(self.process)
         await wait_until(self._is_ready, "accept connections", self.process)
+
+    async def _spawn(self, arguments: Sequence[str | Path]) -> Process:
+        command = [self.bin_folder / "postgres", *arguments]
+        return Process.spawn("Postgres", command, self.log, cwd=self.folder, env={"LC_ALL": "C"}, **owner())
 
     async def _is_ready(self) -> bool:
         if not self.socket.exists():
@@ -122,6 +123,9 @@ class Postgres:
     async def _end(self, how: Callable[[Process], None]) -> None:
         process, self.process = self.process, None
         if process:
-            how(process)
+            await self._signal(lambda: how(process))
             process.signal_family(signal.SIGCONT)
             await asyncio.shield(process.ended())
+
+    async def _signal(self, how: Callable[[], None]) -> None:
+        how()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import subprocess
 import time
@@ -42,6 +43,10 @@ class Process:
         return process
 
     @property
+    def main_pid(self) -> int:
+        return self.pid
+
+    @property
     def born(self) -> float:
         return self._handle.create_time() if self._handle else 0
 
@@ -63,7 +68,7 @@ class Process:
         """The child of `root` from which this process descends."""
         with contextlib.suppress(psutil.NoSuchProcess):
             for ancestor in self._handle.parents() if self._handle else ():
-                if ancestor.ppid() == root.pid:
+                if ancestor.ppid() == root.main_pid:
                     return Process(self.name, ancestor.pid)
         return None
 
@@ -91,6 +96,11 @@ class Process:
             _send(fresh, signal.SIGSTOP)
             self._killed += fresh
         _send(self._killed, signal.SIGKILL)
+
+    def kill_leftovers(self) -> None:
+        """Once it has exited: the workers that it left behind."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
 
     async def ended(self) -> None:
         began = time.monotonic()

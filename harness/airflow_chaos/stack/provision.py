@@ -1,22 +1,18 @@
 """Everything that is downloaded, built or migrated once, before a stack can start."""
 
 import asyncio
-import hashlib
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from airflow_chaos.errors import InputError, StackError
+from airflow_chaos.errors import StackError
 from airflow_chaos.rest.api import USER as API_USER
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cached
-from airflow_chaos.stack.environment import airflow_python, installed_version
 from airflow_chaos.stack.mirror import Mirror
 from airflow_chaos.stack.postgres import USER, Postgres
-from airflow_chaos.stack.processes import Process
-from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
-from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.run_folder import scratch_folder
+from airflow_chaos.stack.runtime import Programs, Runtime
 
 # Each stack gives this user a password of its own.
 _AIRFLOW_2_USER = (
@@ -25,91 +21,55 @@ _AIRFLOW_2_USER = (
 )
 
 
-@dataclass(frozen=True)
-class Programs:
-    python: Path
-    airflow_version: str
-    postgres: Path
-    postgres_version: str
-    toxiproxy: Path | None
-    redis: Path | None  # with Celery
-    empty_cluster: Path  # Postgres data folders
-    migrated_cluster: Path
-    notices: tuple[str, ...]
-
-    @property
-    def version(self) -> tuple[int, ...]:
-        return tuple(int(part) for part in self.airflow_version.split(".")[:2])
+__all__ = ["Programs", "migrate", "provision"]
 
 
 def provision(project: Project, say: Say) -> Programs:
     """Call it outside the event loop, so that a signal interrupts a download."""
-    toxiproxy, notices = _toxiproxy(project, say)
-    python = airflow_python(project, say)
-    airflow_version = installed_version(python)
-    postgres = find_postgres(say)
-    user_commands = _AIRFLOW_2_USER if airflow_version.startswith("2.") else ()
+    project.require_own_stack()
+    programs: Programs
+    if project.deployment == "compose":
+        from airflow_chaos.stack.compose.images import find_images
 
-    def cluster(name: str, fill: Callable[[Postgres, RunFolder], None], *identity: object) -> Path:
-        key = hashlib.sha256(repr((postgres, postgres_version(postgres), identity)).encode()).hexdigest()[:12]
-        return cached(f"{name}-{key}", lambda folder: _build_cluster(postgres, folder, fill))
+        programs = find_images(project, say)
+    else:
+        from airflow_chaos.stack.native import find_programs
 
-    def create_metadata(server: Postgres, scratch: RunFolder) -> None:
-        say(f"Creating the metadata database of Airflow {airflow_version} (once)")
-        asyncio.run(_create_metadata(server, scratch, python, ["db migrate", *user_commands]))
+        programs = find_programs(project, say)
 
-    return Programs(
-        python=python,
-        airflow_version=airflow_version,
-        postgres=postgres,
-        postgres_version=postgres_version(postgres),
-        toxiproxy=toxiproxy,
-        redis=find_redis(say) if project.airflow.executor == "celery" else None,
-        empty_cluster=cluster("warehouse", lambda server, scratch: None),
-        migrated_cluster=cluster("metadata", create_metadata, python, airflow_version, *user_commands),
-        notices=notices,
-    )
+    def create_metadata(folder: Path) -> None:
+        say(f"Creating the metadata database of Airflow {programs.airflow_version} (once)")
+        _build_cluster(programs, folder, for_airflow=True)
+
+    cached(programs.empty_cluster.name, lambda folder: _build_cluster(programs, folder, for_airflow=False))
+    cached(programs.migrated_cluster.name, create_metadata)
+    return programs
 
 
-def _toxiproxy(project: Project, say: Say) -> tuple[Path | None, tuple[str, ...]]:
-    proxy = os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy
-    if proxy not in ("auto", "toxiproxy", "built-in"):
-        raise InputError(f"AIRFLOW_CHAOS_PROXY is {proxy!r}. Set it to auto, toxiproxy or built-in.")
-    if proxy == "built-in":
-        return None, ()
-    try:
-        return find_toxiproxy(say), ()
-    except StackError as error:
-        if proxy == "toxiproxy":
-            raise
-        return None, (f"No Toxiproxy could be had, so drop, reset and hang use the built-in cuts. {error}",)
-
-
-def _build_cluster(postgres: Path, folder: Path, fill: Callable[[Postgres, RunFolder], None]) -> None:
-    scratch = RunFolder.create()
-    scratch.guard()
-    try:
-        server = Postgres(postgres, scratch.path / "server", on_start=lambda it: scratch.register("server", it))
+def _build_cluster(programs: Programs, folder: Path, for_airflow: bool) -> None:
+    with scratch_folder() as scratch, closing(programs.runtime(scratch)) as runtime:
+        server = runtime.postgres("server")
         server.initialize()
-        fill(server, scratch)
+        if for_airflow:
+            asyncio.run(_create_metadata(server, runtime))
         Mirror(server.data).copy_to(folder)
-    finally:
-        asyncio.run(scratch.remove())
 
 
-async def _create_metadata(server: Postgres, scratch: RunFolder, python: Path, commands: Sequence[str]) -> None:
+async def _create_metadata(server: Postgres, runtime: Runtime) -> None:
+    commands = ["db migrate"]
+    if runtime.programs.version < (3,):  # each stack gives this user a password of its own
+        commands.append(f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password")
     await server.start()
-    await migrate(server, scratch, python, commands)
+    await migrate(server, runtime, commands)
     await server.stop()
 
 
-async def migrate(server: Postgres, folder: RunFolder, python: Path, commands: Sequence[str]) -> None:
+async def migrate(server: Postgres, runtime: Runtime, commands: Sequence[str]) -> None:
     """Runs these `airflow` commands against the server, with no agent and none of the user's code."""
-    home = folder.private / "migration"
+    home = runtime.folder.private / "migration"
     home.mkdir(exist_ok=True)
     place = f"host={server.folder}&port={server.port or 5432}"
     env = {
-        "PATH": os.environ.get("PATH", ""),
         "HOME": str(home),
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -117,8 +77,5 @@ async def migrate(server: Postgres, folder: RunFolder, python: Path, commands: S
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{USER}@/postgres?{place}",
     }
     for command in commands:
-        argv = [str(python), "-m", "airflow", *command.split()]
-        process = Process.spawn("Airflow", argv, folder.logs / "migration.log", env=env, cwd=home)
-        await folder.register("migration", process).ended()
-        if process.exit_code:
-            raise StackError(f"`airflow {command}` failed with {python}.{process.log_tail()}")
+        if failure := await runtime.run_airflow(command.split(), env, server):
+            raise StackError(f"`airflow {command}` failed {failure}")

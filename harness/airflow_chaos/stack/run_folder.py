@@ -10,8 +10,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from airflow_chaos.errors import StackError
 from airflow_chaos.stack.outside import OutsideFiles
 from airflow_chaos.stack.processes import Process
 
@@ -25,6 +27,8 @@ class RunFolder:
         self.private = path / "private"  # all but the Postgres folders, whose owner may be another user
         self.logs = self.private / "logs"
         self.outside = OutsideFiles(self.private / "outside")
+        self.warm_state = self.private / "state.json"  # there while a warm stack waits for a command
+        self.compose = path / "compose"  # there if the stack has containers
         self._processes = self.private / "processes"
         self._watchdog: subprocess.Popen[bytes] | None = None
 
@@ -64,6 +68,11 @@ class RunFolder:
 
     async def remove(self) -> None:
         processes = [process for entry in self._processes.glob("*") if (process := self.find(entry.name))]
+        if self.compose.exists():
+            from airflow_chaos.stack.compose.leftovers import remove_containers
+
+            with contextlib.suppress(StackError):  # then the next run removes them
+                remove_containers(self)
         servers = [process for process in processes if process.name == "Postgres"]
         for process in sorted(set(processes) - set(servers), key=lambda process: process.born):
             process.kill_family()
@@ -77,6 +86,17 @@ class RunFolder:
         self.outside.restore()
         shutil.rmtree(self.path, ignore_errors=True)
         self.leave()
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[RunFolder]:
+    """For a short job, outside the event loop."""
+    folder = RunFolder.create()
+    folder.guard()
+    try:
+        yield folder
+    finally:
+        asyncio.run(folder.remove())
 
 
 if __name__ == "__main__":

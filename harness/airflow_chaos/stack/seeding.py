@@ -1,7 +1,6 @@
 """The seeded warehouse that every lane starts as a copy of."""
 
 import asyncio
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -52,16 +51,6 @@ async def _set_up(server: Postgres, project: Project, roles: list[str]) -> str |
 
 def _psql(server: Postgres, database: str, file: Path, folder: Path) -> subprocess.CompletedProcess[str]:
     options = ["--no-psqlrc", "--quiet", "--no-password", "--set=ON_ERROR_STOP=1"]
-    return subprocess.run(
-        [server.bin_folder / "psql", *options, f"--dbname={server.dsn(database)}", f"--file={file}"],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        errors="replace",
-        cwd=folder,
-        env={
-            "PATH": os.environ.get("PATH", ""),
-            "PGCLIENTENCODING": "UTF8",
-            "PGOPTIONS": "-c client_min_messages=error",
-        },
-    )
+    env = {"PGCLIENTENCODING": "UTF8", "PGOPTIONS": "-c client_min_messages=error"}
+    arguments = [*options, f"--dbname={server.dsn(database)}", f"--file={file}"]
+    return server.run("psql", arguments, env, reads=(folder, file.parent))

@@ -1,5 +1,6 @@
 """Links through a Toxiproxy server."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -39,7 +40,8 @@ class Toxiproxy:
 
     async def link(self, upstream: int, resettable: bool = False) -> "ToxiproxyLink":
         reserved = Port()
-        link = ToxiproxyLink(self.http, reserved.number, reserved)
+        link = ToxiproxyLink(self.http, reserved.number)
+        link.on_close.append(reserved.release)
         proxy = {"name": str(link.port), "listen": f"{HOST}:{link.port}", "upstream": f"{HOST}:{upstream}"}
         await self.http.call("POST", "/proxies", proxy)
         if resettable:
@@ -51,8 +53,9 @@ class Toxiproxy:
 class ToxiproxyLink:
     """A proxy that the harness made is named after its port. `name` is for one that was there before."""
 
-    def __init__(self, http: Http, port: int = 0, reserved: Port | None = None, name: str = "") -> None:
-        self._http, self.port, self._reserved = http, port, reserved
+    def __init__(self, http: Http, port: int = 0, name: str = "") -> None:
+        self._http, self.port = http, port
+        self.on_close: list[Callable[[], None]] = []
         self._path = f"/proxies/{quote(name, safe='') or port}"
         self._faults: dict[str, Fault] = {}
 
@@ -83,8 +86,8 @@ class ToxiproxyLink:
         try:
             await self._http.call("DELETE", self._path)
         finally:
-            if self._reserved:
-                self._reserved.release()
+            for release in self.on_close:
+                release()
 
     async def add_toxic(self, name: str, kind: str, stream: str, attributes: dict[str, int], toxicity: int = 1) -> None:
         toxic = {"name": name, "type": kind, "stream": stream, "toxicity": toxicity, "attributes": attributes}

@@ -59,7 +59,7 @@ class WarmSlot:
     async def adopt(self, identity: str) -> tuple[RunFolder, StackState] | tuple[None, None]:
         """A stack that is out of date, or has lost a process, is removed instead."""
         if folder := self._folder():
-            saved = folder.private / "state.json"
+            saved = folder.warm_state
             if saved.exists() and all(map(folder.find, _NEEDED)):
                 text = saved.read_text()
                 saved.unlink()  # until it is left in good order again
@@ -69,7 +69,7 @@ class WarmSlot:
         return None, None
 
     def keep(self, folder: RunFolder, state: StackState) -> None:
-        (folder.private / "state.json").write_text(state.model_dump_json())
+        folder.warm_state.write_text(state.model_dump_json())
         self._path.write_text(str(folder.path))
         folder.leave()
 

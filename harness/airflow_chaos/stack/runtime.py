@@ -1,0 +1,141 @@
+"""How a stack's programs are run: the one thing in which `native` and `compose` differ."""
+
+import asyncio
+import hashlib
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_chaos import agent
+from airflow_chaos.errors import InputError
+from airflow_chaos.stack.cache import cache_folder
+from airflow_chaos.stack.inspection import Inspection, Wanted
+from airflow_chaos.stack.postgres import Postgres
+from airflow_chaos.stack.processes import Process
+from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.settings import Addresses
+from airflow_chaos.stack.toxiproxy import Toxiproxy
+
+AGENT = "airflow_chaos_agent"
+
+
+def install_agent(folder: Path) -> None:
+    shutil.copytree(Path(agent.__file__).parent, folder / AGENT)
+    (folder / "sitecustomize.py").write_text(f"import {AGENT}.boot\n\n{AGENT}.boot.install()\n")
+
+
+@dataclass(frozen=True)
+class Programs(ABC):
+    python: Path
+    airflow_version: str
+    postgres: Path
+    postgres_version: str
+    toxiproxy: Path | None
+    redis: Path | None  # with Celery
+    notices: tuple[str, ...]
+
+    @abstractmethod
+    def runtime(self, folder: RunFolder) -> "Runtime": ...
+
+    @property
+    @abstractmethod
+    def warehouse_key(self) -> object:
+        """What an empty warehouse depends on."""
+
+    @property
+    @abstractmethod
+    def metadata_key(self) -> object:
+        """What a new metadata database depends on."""
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.airflow_version.split(".")[:2])
+
+    @property
+    def empty_cluster(self) -> Path:
+        return _cluster("warehouse", self.warehouse_key)
+
+    @property
+    def migrated_cluster(self) -> Path:
+        return _cluster("metadata", self.metadata_key)
+
+
+def _cluster(name: str, key: object) -> Path:
+    """A Postgres data folder in the cache."""
+    return cache_folder() / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+
+
+class Runtime(ABC):
+    root: Process | None  # Airflow's parts cannot be started without it
+
+    def __init__(self, programs: Programs, folder: RunFolder) -> None:
+        self.programs, self.folder = programs, folder
+
+    @abstractmethod
+    async def open(self, *ports: int) -> None:
+        """Once the agent is installed, and before all else. The harness will connect to these ports on loopback."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leaves the programs running."""
+
+    @abstractmethod
+    def find(self, key: str) -> Process | None:
+        """In a warm stack."""
+
+    @abstractmethod
+    def postgres(self, key: str, port: int | None = None, settings: Sequence[str] = ()) -> Postgres:
+        """Not yet started, and with no data."""
+
+    @abstractmethod
+    async def start_toxiproxy(self, port: int) -> Process: ...
+
+    @abstractmethod
+    def toxiproxy(self, port: int, addresses: Addresses) -> Toxiproxy: ...
+
+    @abstractmethod
+    async def start_broker(self, configuration: Path) -> Process: ...
+
+    @abstractmethod
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """As one of Airflow's parts would."""
+
+    @abstractmethod
+    async def run_airflow(self, arguments: Sequence[str], env: dict[str, str], server: Postgres) -> str | None:
+        """Runs an `airflow` command that can reach the server's socket. If it fails, says where and how."""
+
+    @abstractmethod
+    async def start_airflow(self, env: dict[str, str], home: Path) -> None:
+        """From now on, `fork` starts programs in this environment."""
+
+    @abstractmethod
+    async def fork(self, key: str, name: str, module: str, argv: Sequence[str], **options: object) -> Process:
+        """Runs the module's `main` with Airflow imported. The options are `preload` and `standby`."""
+
+    @abstractmethod
+    async def stop_airflow(self) -> None:
+        """Ends whatever was forked."""
+
+    async def inspect(self, wanted: Wanted, kept: Path) -> Inspection:
+        """Answers are kept in the given folder for as long as they hold."""
+        question = wanted.model_dump_json()
+        answer = kept / f"inspection-{hashlib.sha256(question.encode()).hexdigest()[:16]}.json"
+        if answer.exists():
+            earlier = Inspection.model_validate_json(answer.read_bytes())
+            if time.time() < min(earlier.valid_until, default=0):
+                return earlier
+            answer.unlink()
+        asked = answer.with_suffix(".question")
+        asked.write_text(question, encoding="utf-8")
+        key = answer.stem
+        process = await self.fork(key, "The DAG parser", f"{AGENT}.inspector", ["inspect", str(asked), str(answer)])
+        await process.ended()
+        if not answer.exists():
+            raise InputError(
+                "There is an import error: parsing a DAG file ended Python's process. Keep calls such as os._exit "
+                f"out of the top level of the last file named here.{process.log_tail()}"
+            )
+        return Inspection.model_validate_json(answer.read_bytes())
