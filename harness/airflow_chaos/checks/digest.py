@@ -100,6 +100,7 @@ class Digest(History):
     def __init__(self, history: History) -> None:
         super().__init__(history)
         self.end = len(self._events)
+        self._dags = self._with_mapped_groups() if self.start.sampled else self.start.dags
         self.runs: dict[str, RunCreated] = {}
         self._placed: dict[type[Event], list[tuple[int, Event]]] = defaultdict(list)
         self._tasks: dict[tuple[str, str], dict[int, Instance]] = {}
@@ -161,7 +162,7 @@ class Digest(History):
         return self.instance(of).attempts.get(of.number)
 
     def dag(self, run: str) -> DagSpec | None:
-        return self.start.dags.get(self.runs[run].dag)
+        return self._dags.get(self.runs[run].dag)
 
     def run_state(self, position: int, run: str = MAIN) -> RunState | None:
         """The run's last change of state before this position."""
@@ -179,6 +180,13 @@ class Digest(History):
         if name == of.run or (self.start.clean and of.label in self.start.clean.tasks):
             return of.label
         return of.model_copy(update={"run": name}).label
+
+    def _with_mapped_groups(self) -> dict[str, DagSpec]:
+        """The REST API does not call a task mapped when its group is, but its instances show it."""
+        mapped = {event.of.task for event in self.all(TaskState) if event.of.map_index >= 0}
+        (dag,) = self.start.dags.values()
+        tasks = {name: it.model_copy(update={"mapped": it.mapped or name in mapped}) for name, it in dag.tasks.items()}
+        return {dag.id: dag.model_copy(update={"tasks": tasks})}
 
     def _take(self, position: int, event: Event) -> None:
         if type(event) is RunCreated:

@@ -56,6 +56,12 @@ def idle_faults(digest: Digest) -> Iterator[str]:
     for index, fault in enumerate(digest.start.scenario.faults):
         if index not in landed:
             yield f'The fault "{fault.describe()}" never landed, so it tested nothing: {_why_not_landed(digest, fault)}'
+        elif index not in touched and digest.start.sampled:
+            yield (
+                f'The fault "{fault.describe()}" landed, but Airflow\'s API showed no effect on the run, so it may '
+                "have tested nothing. Check that the proxy or command is the right one, and that the fault lasts until "
+                f"a task needs `{fault.target}`."
+            )
         elif index not in touched:
             yield (
                 f'The fault "{fault.describe()}" landed, but nothing used `{fault.target}` while it lasted, so it '
@@ -65,6 +71,11 @@ def idle_faults(digest: Digest) -> Iterator[str]:
 
 def _why_not_landed(digest: Digest, fault: Fault) -> str:
     at = fault.at
+    if digest.start.sampled:
+        return (
+            "its task never ran, or it or the run was over too soon. Attach it to a task that takes longer, shorten "
+            "`after`, or lower `attach.poll_every`."
+        )
     if at is None:
         return f"no task reached `{fault.target}`. Check that the DAG uses a conn id that chaos.yaml gives to it."
     who = f"`{at.task}`" if at.task else "any task"
@@ -168,7 +179,7 @@ def _unverified_waits(digest: Digest) -> Iterator[str]:
             if retry.modelled is None:
                 reason = f"The DAG `{instance.run.dag}` was not read before it ran, so its retries were not checked."
                 unverified[instance.run.dag, ""] = f"{reason} Trigger it by a fixed id, or test it by itself."
-            elif retry.resumed and retry.wait is None:
+            elif retry.resumed and retry.wait is None and not digest.start.sampled:
                 unverified[instance.run.dag, instance.of.task] = (
                     f"Airflow retried {try_of(retry.step.event.of)}, but the wait that it computed was never seen, so "
                     "it was not checked. Run the scenario again; if this stays, try a supported Airflow version."

@@ -37,8 +37,16 @@ class Retry:
         return following if following and following.state in ("scheduled", "deferred") else None
 
     @property
+    def planned(self) -> RetryPlanned | None:
+        return next((plan for plan in self.plans if not plan.measured), None)
+
+    @property
+    def measured(self) -> RetryPlanned | None:
+        return next((plan for plan in self.plans if plan.measured), None)
+
+    @property
     def wait(self) -> float | None:
-        """What Airflow computed. It need not compute a wait of zero."""
+        """What Airflow computed or, failing that, what was measured. It need not compute a wait of zero."""
         if self.plans:
             return round(self.plans[0].wait, 3)
         return 0.0 if self.modelled == 0 else None
@@ -62,8 +70,26 @@ def check_retry_waits(history: History) -> Iterator[Finding]:
         about(retry.step.event.of, "retry-wait", message, repair=repairs.AIRFLOW)
         for instance in digest.instances
         for retry in retries_of(digest, instance)
-        for message in _wrong_waits(retry, skips)
+        for message in (_early(digest, retry) if digest.start.sampled else _wrong_waits(retry, skips))
     )
+
+
+def shortest_wait(digest: Digest, retry: Retry) -> float | None:
+    """What is sure from the REST API alone. It shows neither a cap on backoff nor, from 3.3, a retry policy."""
+    if retry.planned:
+        return retry.planned.wait
+    spec = digest.instance(retry.step.event.of).spec
+    may_have_policy = not digest.start.airflow_version.startswith(("2.", "3.0.", "3.1.", "3.2."))
+    # A wait that was not observed may have been a reset, after which there is none.
+    is_fixed = spec and not (backs_off(spec) or spec.mapped or may_have_policy) and retry.step.event.observed
+    return retry.modelled if is_fixed else None
+
+
+def _early(digest: Digest, retry: Retry) -> Iterator[str]:
+    floor, measured = shortest_wait(digest, retry), retry.measured
+    if retry.resumed and measured and floor and measured.wait < floor - _EARLY_TOLERANCE:
+        waited = format_duration(round(max(measured.wait, 0), 1))
+        yield f"After {try_of(measured.of)} the wait was to be {format_duration(floor)}, but it ended after {waited}."
 
 
 class _Skips:

@@ -30,12 +30,17 @@ def unexpected(of: Try | None, message: str) -> Finding:
 
 
 def check_transitions(history: History) -> Iterator[Finding]:
-    return once_per_task(finding for instance in Digest.of(history).instances for finding in _illegal(instance))
+    digest = Digest.of(history)
+    return once_per_task(found for instance in digest.instances for found in _illegal(instance, digest.start.sampled))
 
 
-def _illegal(instance: Instance) -> Iterator[Finding]:
+def _illegal(instance: Instance, sampled: bool) -> Iterator[Finding]:
     for before, step in zip([None, *instance.steps], instance.steps, strict=False):
         of = step.event.of
+        if sampled and not (
+            before and before.state in FINISHED and before.event.observed and step.state not in FINISHED
+        ):
+            continue  # anything may have come between two polls, but nothing leads on from a finished task
         if not _is_legal(before, step):
             again = step.previous in FINISHED and step.state not in FINISHED
             why = "though nobody cleared it" if again else "which is not a legal transition"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from airflow_chaos.checks import doubts, summary
+from airflow_chaos.checks import doubts, sampled, summary
 from airflow_chaos.checks.advice import advise
 from airflow_chaos.checks.callbacks import check_callbacks
 from airflow_chaos.checks.digest import Digest
@@ -78,6 +78,12 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
     spoiled = bool(reasons)
     if not spoiled:
         findings, reasons = _examine(digest, extra_checks)
+    advice = () if spoiled else (*advise(digest), *_deaths(digest))
+    if start.sampled and not spoiled:
+        unproven = [finding for finding in findings if not sampled.is_proven(digest, finding)]
+        findings = [finding for finding in findings if finding not in unproven]
+        reasons += sampled.doubts(digest)
+        advice = tuple(sampled.advise(digest, advice, unproven))
     verdict, mismatch = _decide({finding.code for finding in findings}, set(scenario.known_failure), bool(reasons))
     settled = digest.first(Settled) or max(digest, key=lambda event: event.t)
     return ScenarioResult(
@@ -91,7 +97,7 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
         tasks=summary.task_results(digest),
         findings=tuple(findings),
         reasons=tuple(dict.fromkeys([*mismatch, *reasons])),
-        advice=() if spoiled else (*advise(digest), *_deaths(digest)),
+        advice=advice,
         faults=summary.fault_results(digest),
         expect=scenario.expect,
         known_failure=scenario.known_failure,

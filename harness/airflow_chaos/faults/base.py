@@ -19,7 +19,8 @@ class Disruption:
     """One fault of one scenario, as it is carried out."""
 
     lands: Moment = "first_contact"  # if the scenario gives no `at`
-    lasts: ClassVar[bool] = True  # False if there is nothing to undo
+    lands_early = False  # where tasks cannot be held at their start, it lands once they are queued
+    lasts = True  # False if there is nothing to undo
     breaks_airflow: ClassVar[bool] = False  # then its scenario runs alone
     note = ""
 

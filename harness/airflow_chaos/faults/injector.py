@@ -2,12 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from airflow_chaos.faults.base import Disruption, Moment, disruption_for
+from airflow_chaos.faults.attached import disruption_on
+from airflow_chaos.faults.base import Disruption, Moment
 from airflow_chaos.faults.platform import PlatformFault
+from airflow_chaos.faults.sightings import GONE, QUEUED, Sightings
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.history import MAIN, Contacted, Event, FaultHealed, FaultLanded, FaultTouched, Try
 from airflow_chaos.runner.recorder import wait_for_change
@@ -44,11 +46,13 @@ class Injector:
         self._plans = [self._plan(index, fault) for index, fault in enumerate(trial.scenario.faults)]
         self._contacts: set[tuple[str, Try]] = set()
         self._changing = asyncio.Lock()
+        self._sightings = None if trial.stack.own else Sightings(trial)
+        self._watchers: list[asyncio.Task[None]] = []
         self.armed = False  # not during the runs of earlier dates, or the harness's recovery
 
     def _plan(self, index: int, fault: Fault) -> _Plan:
         fault = self._trial.reference.fit(fault) if self._trial.reference else fault
-        kind = disruption_for(fault, self._trial.project.services)
+        kind = disruption_on(self._trial.stack, fault)
         assert kind is not None
         disruption = kind(index, fault, self._trial)
         if fault.at is None and disruption.lands == "first_contact":
@@ -121,6 +125,10 @@ class Injector:
             self._plans[index].touched.add(by)
             self.record(FaultTouched(fault=index, of=by))
 
+    def meanwhile(self, watcher: Coroutine[None, None, None]) -> None:
+        """It looks for evidence until the runs have ended."""
+        self._watchers.append(asyncio.create_task(watcher))
+
     def any_active(self, kind: type[Disruption], target: str | None = None) -> Disruption | None:
         found = (plan.disruption for plan in self._in("active") if target in (None, plan.fault.target))
         return next((disruption for disruption in found if isinstance(disruption, kind)), None)
@@ -130,6 +138,8 @@ class Injector:
 
     async def settle(self) -> None:
         """Lands and heals all that is due, in order."""
+        if self._sightings:
+            await self._sightings.review()
         async with self._changing:
             while (due := self.next_boundary()) is not None and due <= self._clock.now():
                 plan = next(plan for plan in self._plans if plan.due == due)
@@ -146,6 +156,10 @@ class Injector:
 
     async def heal_all(self) -> None:
         self.armed = False
+        for watcher in self._watchers:
+            watcher.cancel()
+        if self._sightings and not self._trial.recorder.sealed:
+            await self._sightings.review()
         async with self._changing:
             for plan in self._in("delayed"):
                 plan.phase, plan.due = "over", None
@@ -161,6 +175,10 @@ class Injector:
     def _awaits(self, plan: _Plan, target: str, point: str, by: Try) -> bool:
         at = plan.at
         if not (self.armed and plan.phase == "armed" and at and at.point == point):
+            return False
+        if target == QUEUED and (at.after or not plan.disruption.lands_early):
+            return False
+        if target == GONE and at.task and not at.after:  # it would strike some later task instead
             return False
         if point in _POINTS_ON_ANY_TARGET:
             # They mean the fault's own target if it has such points, and otherwise the warehouse or any service.

@@ -9,13 +9,13 @@ from airflow_chaos.gate import Hit, Release
 @disrupts(("restart", "kill"), "warehouse")
 class WarehouseDown(Disruption):
     async def inject(self, hit: Hit | None) -> Release:
-        server = self.trial.lane.warehouse
+        server = self.trial.own_lane.warehouse
         await (server.stop() if self.fault.kind == "restart" else server.crash())
         return Release.CLOSE
 
     async def heal(self) -> None:
         if not self.trial.faults.any_active(WarehouseDown):
-            await self.trial.lane.warehouse.start()
+            await self.trial.own_lane.warehouse.start()
             if self.trial.faults.any_active(WarehousePause):
                 _signal(self, signal.SIGSTOP)
 
@@ -32,5 +32,5 @@ class WarehousePause(Disruption):
 
 
 def _signal(disruption: Disruption, number: int) -> None:
-    if process := disruption.trial.lane.warehouse.process:
+    if process := disruption.trial.own_lane.warehouse.process:
         process.signal_family(number)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_chaos.errors import StackError
-from airflow_chaos.faults.base import disruption_for
+from airflow_chaos.faults.attached import disruption_on
 from airflow_chaos.history import Aborted, History, Migrated, PartDied, Started
 from airflow_chaos.runner.migration import Migration
 from airflow_chaos.runner.reference import Reference
@@ -16,8 +16,8 @@ from airflow_chaos.runner.trial import SharesState, Trial
 from airflow_chaos.runner.turns import Turns
 from airflow_chaos.scenario.model import Fault, Scenario
 from airflow_chaos.scenario.project import Project
+from airflow_chaos.stack.base import Stack
 from airflow_chaos.stack.inspection import Inspection
-from airflow_chaos.stack.native import NativeStack
 from airflow_chaos.stack.provision import Programs
 
 _WATCH_EVERY = 0.2
@@ -32,8 +32,13 @@ class Outcome:
     longest_silence: float
 
 
+def _restore_shared_files(trial: Trial) -> None:
+    trial.own.folder.outside.restore()
+    trial.own.source.copy_to(trial.own.layout.home)
+
+
 class Bench:
-    def __init__(self, stack: NativeStack, inspection: Inspection, jobs: int, real_time: bool) -> None:
+    def __init__(self, stack: Stack, inspection: Inspection, jobs: int, real_time: bool) -> None:
         self.stack, self.inspection, self._real_time = stack, inspection, real_time
         self.serial_reasons = {dag.id: dag.serial_reason for dag in inspection.dags.values() if dag.serial_reason}
         self._switchboard = Switchboard(stack)
@@ -44,7 +49,8 @@ class Bench:
         self._serial_turns = 0  # odd while a serial trial runs
 
     def migrate_to(self, project: Project, programs: Programs) -> None:
-        self._migration = Migration(self.stack, project, programs, self._setting_up)
+        assert self.stack.own
+        self._migration = Migration(self.stack.own, project, programs, self._setting_up)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -69,9 +75,10 @@ class Bench:
             scenario=scenario,
             dags=self.inspection.family(scenario.dag),
             clean=reference.clean if reference else None,
-            airflow_version=self.stack.programs.airflow_version,
+            airflow_version=self.stack.airflow_version,
             real_time=self._real_time,
             xcom_limit=self.stack.project.xcom_limit,
+            sampled=self.stack.own is None,
             explored=explored,
         )
         breaks_airflow = any(map(self._breaks_airflow, scenario.faults))
@@ -85,7 +92,7 @@ class Bench:
             self._ordinary -= not breaks_airflow
 
     def _breaks_airflow(self, fault: Fault) -> bool:
-        kind = disruption_for(fault, self.stack.project.services)
+        kind = disruption_on(self.stack, fault)
         # A task that is cleared while it runs is stopped by its heartbeat, and found by timers if that fails.
         return bool(kind and kind.breaks_airflow) or (fault.kind == "clear" and fault.at is not None)
 
@@ -125,16 +132,17 @@ class Bench:
                 upgrade_first = True  # no task waited for a retry, so the new version has not been tried yet
                 continue
             runs = trial.tracker.runs.values()
-            logs = {run.label: self.stack.layout.task_logs / f"dag_id={run.dag}/run_id={run.run_id}" for run in runs}
-            return Outcome(history, logs, tuple(trial.executions.by_token), serial, trial.pacer.stall.longest_silence)
+            logs = {run.label: self.stack.task_logs(run.dag, run.run_id) for run in runs}
+            secrets = (*trial.executions.by_token, *self.stack.secrets)  # a token may have been renewed
+            return Outcome(history, logs, secrets, serial, trial.pacer.stall.longest_silence)
 
     async def _run_serial(self, trial: Trial, conclude: Callable[[Trial], Awaitable[None]]) -> History:
         self._serial_turns += 1
-        self._restore_shared_files()
+        _restore_shared_files(trial)
         try:
             return await trial.run(conclude)
         finally:
-            self._restore_shared_files()
+            _restore_shared_files(trial)
             self._serial_turns += 1
 
     async def _run_in_lane(self, trial: Trial, conclude: Callable[[Trial], Awaitable[None]]) -> History:
@@ -143,15 +151,11 @@ class Bench:
         async def conclude_unless_shared(trial: Trial) -> None:
             # No hook sees every write, but with no serial run about, any change to the home is a lane's doing.
             undisturbed = turns == self._serial_turns and turns % 2 == 0
-            if undisturbed and self.stack.source.differs_from(self.stack.layout.home):
+            if undisturbed and (own := self.stack.own) and own.source.differs_from(own.layout.home):
                 raise SharesState("a task writes in Airflow's home")
             await conclude(trial)
 
         return await trial.run(conclude_unless_shared)
-
-    def _restore_shared_files(self) -> None:
-        self.stack.folder.outside.restore()
-        self.stack.source.copy_to(self.stack.layout.home)
 
     async def _watch(self) -> None:
         while True:
@@ -164,11 +168,13 @@ class Bench:
                     trial.spoil(error)
 
     async def _look_after_stack(self, trials: list[Trial]) -> None:
-        airflow = self.stack.airflow
-        death = self.stack.obituary()
-        for trial in trials:
-            if death:
+        if death := self.stack.obituary():
+            for trial in trials:
                 trial.spoil(death)
+        if self.stack.own is None:
+            return
+        airflow = self.stack.own.airflow
+        for trial in trials:
             for name, process in airflow.dead_parts().items():
                 trial.recorder.record(PartDied(part=name, log=process.log_tail().strip()))
         await airflow.supervise()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from airflow_chaos.errors import Interrupted
+from airflow_chaos.errors import InputError, Interrupted
 from airflow_chaos.report.terminal import Terminal
 from airflow_chaos.results import Results
 from airflow_chaos.runner.options import Options
@@ -18,7 +18,7 @@ from airflow_chaos.runner.out_folder import OutFolder
 from airflow_chaos.runner.out_path import choose_out_folder
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack.provision import Programs, provision
+from airflow_chaos.stack.base import Prepared, prepare
 
 T = TypeVar("T")
 
@@ -27,7 +27,11 @@ def run_command(
     name: str, project: Project, options: Options, terminal: Terminal, work: Callable[[Session], Awaitable[None]] | None
 ) -> Results:
     """With no `work`, as for an empty shard, it writes empty results."""
-    programs = provision(project, terminal.say)
+    if name != "run":
+        project.require_own_stack()
+    if options.airflow and project.deployment == "attach":
+        raise InputError("An attached Airflow has the version that it has. Leave out --airflow.")
+    programs = prepare(project, terminal.say)
     out = open_out_folder(name, project, programs, options, terminal)
 
     async def session() -> None:
@@ -48,7 +52,7 @@ def run_command(
     return results
 
 
-def open_out_folder(name: str, project: Project, programs: Programs, options: Options, terminal: Terminal) -> OutFolder:
+def open_out_folder(name: str, project: Project, programs: Prepared, options: Options, terminal: Terminal) -> OutFolder:
     for notice in programs.notices:
         terminal.notice(notice)
     results = Results(
@@ -58,7 +62,7 @@ def open_out_folder(name: str, project: Project, programs: Programs, options: Op
         postgres_version=programs.postgres_version,
         command=name,
         started_at=datetime.now(UTC),
-        real_time=options.real_time,
+        real_time=options.real_time or project.deployment == "attach",
         shard="{}/{}".format(*options.shard) if options.shard else None,
         notices=programs.notices,
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow_chaos.history import FileWritten, PartialFile, Try
-from airflow_chaos.stack.outside import signature
 from airflow_chaos.warehouse.catalog import replace_aliases
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ class FileWatch:
 
     def will_write(self, path: str) -> str | None:
         """Why writing this path disturbs other runs, if it does."""
-        stack = self._trial.stack
+        stack = self._trial.own
         if Path(path).is_relative_to(stack.layout.home):
             return f"a task writes {Path(path).relative_to(stack.layout.home)} in Airflow's home"
         if Path(path).is_relative_to(stack.folder.path):
@@ -40,11 +39,11 @@ class FileWatch:
     def may_write(self, paths: Sequence[str]) -> None:
         """A subprocess was given these paths. Only their state afterwards shows whether it wrote them."""
         for path in paths:
-            if not Path(path).is_relative_to(self._trial.stack.folder.path):
-                self._mentioned.setdefault(path, signature(path))
+            if not Path(path).is_relative_to(self._trial.own.folder.path):
+                self._mentioned.setdefault(path, self._trial.own.folder.outside.signature(path))
                 # Some other program's files could be among them, so only those in scratch space are ever put back.
                 if Path(os.path.realpath(path)).is_relative_to(os.path.realpath("/tmp")) or self._is_output(path):
-                    self._trial.stack.folder.outside.save(path)
+                    self._trial.own.folder.outside.save(path)
 
     def opened(self, by: Try, path: str) -> None:
         if path not in self._written[by]:
@@ -58,7 +57,7 @@ class FileWatch:
         """Once a try's process has ended, and before its retry can mend anything."""
         trial = self._trial
         for path, before in self._mentioned.items():
-            if signature(path) != before and path.rstrip("/") != "/tmp":
+            if self._trial.own.folder.outside.signature(path) != before and path.rstrip("/") != "/tmp":
                 trial.shares_state(f"a command writes {path}")
         baseline = trial.reference.files if trial.reference else None
         if baseline is None or outcome not in ("died", "raised"):

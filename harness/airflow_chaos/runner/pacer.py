@@ -40,7 +40,7 @@ class Pacer:
             if not working and not self._tracker.unfinished():
                 if self._database_answers():
                     await trial.switchboard.journal.catch_up()  # a last task may just have triggered a run
-                if not self._tracker.unfinished():
+                if not self._tracker.unfinished() and not trial.switchboard.journal.blind:
                     self._clock.running = trial.real_time
                     return True
             airflow_is_broken = trial.faults.any_active(PlatformFault) is not None  # it must live through that
@@ -73,9 +73,9 @@ class Pacer:
 
     async def _sync_with_airflow(self) -> None:
         """After faults have settled, so that one which ends as a retry falls due has healed by then."""
-        if not self._database_answers():
+        if not (self._trial.stack.own and self._database_answers()):
             return
-        database = self._trial.stack.airflow.database
+        database = self._trial.own.airflow.database
         seconds, self._unwound = self._unwound, 0
         for run in self._tracker.unfinished():
             if seconds:
@@ -92,7 +92,7 @@ class Pacer:
 
     def _working(self) -> bool:
         trial = self._trial
-        warehouse_works = trial.wiring.tap.busy and not trial.faults.any_active(WarehousePause)
+        warehouse_works = trial.wiring.warehouse_is_busy and not trial.faults.any_active(WarehousePause)
         idle = [task.of for run in self._tracker.unfinished() for task in self._awaiting_a_child(run)]
         idle_processes = [trial.executions.process_of(of) for of in idle]
         return (

@@ -20,7 +20,7 @@ async def clear(trial: "Trial", run: Run, tasks: Instances, by: Literal["fault",
             cleared.add(name)
     cleared |= {name for name, spec in specs.items() if spec.is_setup or spec.is_teardown}  # Airflow adds them
     trial.recorder.record(Cleared(run=run.label, tasks=tuple(name for name in specs if name in cleared), by=by))
-    await trial.stack.airflow.api.clear(run.dag, run.run_id, tasks)
+    await trial.stack.api.clear(run.dag, run.run_id, tasks)
     await trial.switchboard.journal.catch_up()
 
 

@@ -1,7 +1,7 @@
 """`run`: scenario files, on one stack."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from airflow_chaos.errors import ChaosError, InputError, StackError
@@ -16,8 +16,8 @@ from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.needs import dates_of, unmet_needs
 from airflow_chaos.scenario.references import check_references
 from airflow_chaos.stack import builtin_proxy
+from airflow_chaos.stack.base import Stack
 from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.native import NativeStack
 
 
 async def run_scenarios(session: Session, scenarios: Sequence[LoadedScenario], repeat: int = 1) -> None:
@@ -33,21 +33,25 @@ async def run_scenarios(session: Session, scenarios: Sequence[LoadedScenario], r
     await all_of(repeatedly(loaded, session.next_place()) for loaded in scenarios)
 
 
-async def inspect_for(stack: NativeStack, scenarios: Sequence[LoadedScenario]) -> Inspection:
+async def inspect_for(stack: Stack, scenarios: Sequence[LoadedScenario]) -> Inspection:
     """Refuses scenarios that this stack and these DAGs cannot carry out."""
-    for loaded in scenarios:
-        _check_faults(stack, loaded)
+    if mistakes := _mistakes(scenarios, lambda loaded: _check_faults(stack, loaded)):
+        raise InputError("\n".join(mistakes))
     inspection = await stack.inspect(wanted_by(scenarios))
-    mistakes = []
-    for loaded in scenarios:
-        try:
-            check_references(loaded, inspection.dags)
-        except InputError as mistake:
-            mistakes.append(str(mistake))
-    if mistakes:
+    if mistakes := _mistakes(scenarios, lambda loaded: check_references(loaded, inspection.dags)):
         unknown = any(loaded.scenario.dag not in inspection.dags for loaded in scenarios)
         raise InputError("\n".join(mistakes + (describe_import_errors(inspection) if unknown else [])))
     return inspection
+
+
+def _mistakes(scenarios: Sequence[LoadedScenario], check: Callable[[LoadedScenario], None]) -> list[str]:
+    mistakes = []
+    for loaded in scenarios:
+        try:
+            check(loaded)
+        except InputError as mistake:
+            mistakes.append(str(mistake))
+    return mistakes
 
 
 def wanted_by(scenarios: Sequence[LoadedScenario], everything: bool = False) -> Wanted:
@@ -57,7 +61,7 @@ def wanted_by(scenarios: Sequence[LoadedScenario], everything: bool = False) -> 
     return Wanted.of(dates, everything)
 
 
-def refusal_of(loaded: LoadedScenario, stack: NativeStack, inspection: Inspection) -> ChaosError | None:
+def refusal_of(loaded: LoadedScenario, stack: Stack, inspection: Inspection) -> ChaosError | None:
     """Why this one scenario cannot be carried out, for callers that go on with the others."""
     try:
         loaded.refuse(unmet_needs(loaded.scenario, stack.project))
@@ -79,11 +83,13 @@ def describe_import_errors(inspection: Inspection) -> list[str]:
     return [f"There is an import error in {file}:\n{error}" for file, error in inspection.import_errors.items()]
 
 
-def _check_faults(stack: NativeStack, loaded: LoadedScenario) -> None:
+def _check_faults(stack: Stack, loaded: LoadedScenario) -> None:
+    loaded.refuse(stack.refusals(loaded.scenario))
+    lacks_toxiproxy = stack.own and not stack.own.programs.toxiproxy
     for index, fault in enumerate(loaded.scenario.faults):
         if disruption_for(fault, stack.project.services) is None:
             raise loaded.error(("faults", index, fault.kind), f"this deployment cannot {fault.kind}", fault.target)
-        if not stack.programs.toxiproxy and fault.kind in NETWORK_KINDS and fault.kind not in builtin_proxy.KINDS:
+        if lacks_toxiproxy and fault.kind in NETWORK_KINDS and fault.kind not in builtin_proxy.KINDS:
             raise StackError(
                 f"{loaded.path} needs Toxiproxy for `{fault.kind}`; the built-in cuts are drop, reset and hang. "
                 "Put toxiproxy-server on PATH, and set `proxy: auto` in chaos.yaml."

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from airflow_chaos.checks.verdict import Check, judge
 from airflow_chaos.report.logs import with_log
+from airflow_chaos.report.masking import Masker
 from airflow_chaos.report.terminal import Terminal
 from airflow_chaos.results import CleanSummary, ScenarioResult
 from airflow_chaos.runner.bench import Bench
@@ -20,15 +21,15 @@ from airflow_chaos.runner.trial import Trial
 from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack import settings
+from airflow_chaos.stack.base import Prepared, Stack, open_stack
 from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.native import NativeStack
 from airflow_chaos.stack.provision import Programs
 
 
 class Session:
     """Use `open`, then `inspect`, `serve` and `run`."""
 
-    def __init__(self, stack: NativeStack, options: Options, out: OutFolder, terminal: Terminal, undo: AsyncExitStack):
+    def __init__(self, stack: Stack, options: Options, out: OutFolder, terminal: Terminal, undo: AsyncExitStack):
         self.stack, self.options, self.out, self.terminal = stack, options, out, terminal
         self.default_dates: dict[str, datetime] = {}  # by DAG; set before `serve`, they replace the timetables' own
         self.attempted: dict[str, tuple[Scenario, bool]] = {}  # by name: the scenario, and whether it was explored
@@ -42,13 +43,14 @@ class Session:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, project: Project, programs: Programs, options: Options, out: OutFolder, terminal: Terminal
+        cls, project: Project, programs: Prepared, options: Options, out: OutFolder, terminal: Terminal
     ) -> AsyncIterator["Session"]:
         async with AsyncExitStack() as undo:
-            stack = await undo.enter_async_context(NativeStack.open(project, programs, options.slots, out.path))
-            terminal.say(f"{'Using the warm' if stack.was_warm else 'Starting'} Airflow {programs.airflow_version}")
+            stack = await undo.enter_async_context(open_stack(project, programs, options.slots, out.path))
+            verb = "Attached to" if stack.own is None else "Using the warm" if stack.own.was_warm else "Starting"
+            terminal.say(f"{verb} Airflow {programs.airflow_version}")
             undo.callback(lambda: out.update(settings=settings.shown(stack.settings)))  # some faults change them
-            out.secrets.append(stack.state.password)
+            out.secrets += stack.secrets
             yield cls(stack, options, out, terminal, undo)
 
     @property
@@ -65,7 +67,8 @@ class Session:
             self._add_to_bench(inspection)
             return
         self._served = families
-        self.bench = Bench(self.stack, inspection, self.options.jobs, self.options.real_time)
+        jobs, real_time = (self.options.jobs, self.options.real_time) if self.stack.own else (1, True)
+        self.bench = Bench(self.stack, inspection, jobs, real_time)
         if self.migrates_to:
             self.bench.migrate_to(*self.migrates_to)
         await self._undo.enter_async_context(self.bench.open())
@@ -112,8 +115,9 @@ class Session:
         conclude: Callable[[Trial], Awaitable[None]] = compare_output,
     ) -> ScenarioResult:
         self.attempted[scenario.name] = scenario, explored
-        reference = await self.clean_runs.reference(scenario)
-        if reference.serial_reason and scenario.dag not in self._announced:
+        has_clean_run = self.stack.own or self.stack.seed_snapshot()
+        reference = await self.clean_runs.reference(scenario) if has_clean_run else None
+        if reference and reference.serial_reason and scenario.dag not in self._announced:
             self._announced.add(scenario.dag)
             self.terminal.say(f"Runs of {scenario.dag} take turns, because {reference.serial_reason}")
         outcome = await self.bench.run(
@@ -125,9 +129,12 @@ class Session:
             on_start=lambda: self.terminal.began(scenario.name),
         )
         place, history = self.out.keep(scenario.name, outcome)
-        result = judge(history, checks)
+        result = judge(history if self.stack.own else outcome.history, checks)
+        if not self.stack.own:  # masked only now: a password such as `postgres` may be part of a task's name
+            masker = Masker([*self.out.secrets, *outcome.secrets])
+            result = ScenarioResult.model_validate_json(masker.mask(result.model_dump_json()))
         findings = tuple(with_log(self.out.path / place, finding) for finding in result.findings)
-        if id(reference) not in self._summaries:
+        if reference and id(reference) not in self._summaries:
             self._summaries[id(reference)] = await asyncio.to_thread(summarize_reference, reference)
         interval = self.bench.inspection.interval(scenario.dag, scenario.logical_date)
         return result.model_copy(
@@ -135,7 +142,7 @@ class Session:
                 "findings": findings,
                 "folder": place,
                 "interval": interval,
-                "clean": self._summaries[id(reference)],
+                "clean": self._summaries.get(id(reference)),
             }
         )
 

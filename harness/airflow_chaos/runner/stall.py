@@ -3,6 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
+from airflow_chaos.checks.retry_model import wait_range
 from airflow_chaos.runner.tracker import AT_WORK, WAITING, WANTING_A_SLOT, Task
 
 if TYPE_CHECKING:
@@ -57,9 +58,21 @@ class StallWatch:
             return True
         if any(task.due is not None and task.due > clock.now() for task in trial.tracker.tasks_in(WAITING)):
             return True
+        if not trial.stack.own:
+            return trial.switchboard.journal.blind or self._retry_may_not_be_due()
         others_hold_slots = any(other.executions.live for other in trial.switchboard.trials if other is not trial)
         return others_hold_slots and any(trial.tracker.tasks_in(WANTING_A_SLOT))
 
+    def _retry_may_not_be_due(self) -> bool:
+        """Before 3.4, the REST API does not say when it is."""
+        trial = self._trial
+        dag = trial.dags[trial.scenario.dag]
+        waiting = (task for task in trial.tracker.tasks_in(("up_for_retry",)) if task.of.task in dag.tasks)
+        now = trial.recorder.clock.now()
+        return any(now < task.since + wait_range(dag, task.of.task, task.of.number).high for task in waiting)
+
     def _computes(self) -> bool:
+        if not self._trial.stack.own:  # its processes cannot be seen
+            return any(self._trial.tracker.tasks_in((*AT_WORK, "up_for_reschedule")))
         before, self._cpu = self._cpu, sum(process.cpu_seconds() for process in self._trial.executions.processes())
         return self._trial.wiring.tap.busy or self._cpu - before > 0.05 * self._trial.project.stuck_after

@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow_chaos.history import Try
-from airflow_chaos.rest.journal import Entry, Journal
+from airflow_chaos.rest.journal import Entry
 from airflow_chaos.runner.executions import Execution
 from airflow_chaos.runner.tracker import Run
+from airflow_chaos.stack.base import Stack
 from airflow_chaos.stack.compose.peers import peer_pid
-from airflow_chaos.stack.native import NativeStack
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
@@ -24,9 +24,9 @@ _NO_LANE = {"error": "this run belongs to no scenario, so it has no warehouse"}
 
 
 class Switchboard:
-    def __init__(self, stack: NativeStack) -> None:
+    def __init__(self, stack: Stack) -> None:
         self._stack = stack
-        self.journal = Journal(stack.airflow.metadata.dsn(), self._deliver)
+        self.journal = stack.journal(self._deliver)
         self.trials: list[Trial] = []
         self._retired: set[tuple[str, str]] = set()
         self._schedulers: set[asyncio.StreamWriter] = set()
@@ -34,14 +34,17 @@ class Switchboard:
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
-        channel = self._stack.layout.channel
-        channel.unlink(missing_ok=True)
-        server = await asyncio.start_unix_server(self._answer, channel, limit=_LONGEST_MESSAGE, backlog=1024)
+        server = None
+        if own := self._stack.own:
+            channel = own.layout.channel
+            channel.unlink(missing_ok=True)
+            server = await asyncio.start_unix_server(self._answer, channel, limit=_LONGEST_MESSAGE, backlog=1024)
         following = asyncio.create_task(self.journal.follow())
         try:
             yield
         finally:
-            server.close()
+            if server:
+                server.close()
             for task in (following, *self._callers):
                 task.cancel()
             await asyncio.gather(following, *self._callers, return_exceptions=True)

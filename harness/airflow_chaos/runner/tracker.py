@@ -56,8 +56,8 @@ class Run:
 
 
 class Tracker:
-    def __init__(self, recorder: Recorder, real_time: bool) -> None:
-        self._recorder, self._real_time = recorder, real_time
+    def __init__(self, recorder: Recorder, real_time: bool, sampled: bool = False) -> None:
+        self._recorder, self._real_time, self._sampled = recorder, real_time, sampled
         self.runs: dict[tuple[str, str], Run] = {}
 
     def add(self, name: str, role: Role, dag: str, run_id: str, date_offset: int = 0) -> Run:
@@ -82,6 +82,9 @@ class Tracker:
             self._recorder.notify()
         elif entry.task is None:
             self._run_changed(run, entry)
+        elif entry.waited is not None:
+            of = Try(run=run.label, task=entry.task, map_index=entry.map_index, number=entry.number)
+            self._recorder.record(RetryPlanned(of=of, wait=entry.waited, measured=True))
         else:
             self._task_changed(run, run.task(entry.task, entry.map_index), entry)
 
@@ -90,6 +93,9 @@ class Tracker:
             task.due = task.since - max(task.since_wall - since, 0) + wait  # callbacks can run in between
             self._recorder.record(RetryPlanned(of=task.of, wait=wait, since=since, policy_wait=policy_wait, wall=wall))
 
+    def _ago(self, entry: Entry) -> float:
+        return entry.read_at - entry.at if self._sampled else 0
+
     def _run_changed(self, run: Run, entry: Entry) -> None:
         if not run.created:
             run.created = True
@@ -97,28 +103,30 @@ class Tracker:
             self._recorder.record(
                 RunCreated(
                     run=run.label, role=run.role, dag=run.dag, run_id=run.run_id, stored_date=date, wall=entry.at
-                )
+                ),
+                self._ago(entry),
             )
         run.state, run.changed_at = entry.state or "queued", entry.read_at
         if run.state == "running":
             run.began = self._recorder.clock.now()
-        self._recorder.record(RunState(run=run.label, state=run.state, wall=entry.at))
+        self._recorder.record(RunState(run=run.label, state=run.state, wall=entry.at), self._ago(entry))
 
     def _task_changed(self, run: Run, task: Task, entry: Entry) -> None:
         task.ended = entry.ended or task.ended
         if entry.archived:  # its successor's row tells what became of it
             return
         state = entry.state or "none"
-        if state != task.state:
+        if state != task.state or (self._sampled and entry.number != task.of.number):
             clock = self._recorder.clock
             if state == "scheduled" and task.due is not None and not self._real_time:
                 clock.advance_to(task.due)  # a short wait can pass on the wall while the clock stands still
-            if state in _STATES_THAT_NAME_THEIR_TRY:
+            if state in _STATES_THAT_NAME_THEIR_TRY or self._sampled:
                 task.of = task.of.model_copy(update={"number": entry.number})
             task.pokes += state == "up_for_reschedule"
             task.state, task.since, task.since_wall, task.due = state, clock.now(), entry.at, None
             run.changed_at = entry.read_at
-            self._recorder.record(TaskState(of=task.of, state=state, wall=entry.at))
+            change = TaskState(of=task.of, state=state, wall=entry.at, observed=entry.observed)
+            self._recorder.record(change, self._ago(entry))
         if entry.retry_at is not None:
             since = task.ended or entry.at
             self.plan_retry(task, entry.retry_at - since, since, entry.policy_wait, entry.at)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from airflow_chaos.checks.callbacks import owed_callbacks
 from airflow_chaos.dagspec import Interval
@@ -26,13 +26,14 @@ from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.switchboard import RUN_PREFIX, Switchboard
 from airflow_chaos.runner.tracker import Role, Run, Tracker
 from airflow_chaos.runner.wiring import Wiring
+from airflow_chaos.stack.base import Lane, Stack
 from airflow_chaos.stack.inspection import Inspection
-from airflow_chaos.stack.lane import Lane
 from airflow_chaos.warehouse.rows import count_tables
 from airflow_chaos.warehouse.snapshot import RunFacts
 
 if TYPE_CHECKING:
-    from airflow_chaos.stack.native import NativeStack
+    from airflow_chaos.stack.lane import Lane as OwnLane
+    from airflow_chaos.stack.own import OwnStack
 
 _CALLBACK_PATIENCE = 20  # seconds; the DAG processor calls those of a task that died
 
@@ -45,7 +46,7 @@ class Trial:
     def __init__(
         self,
         start: Started,
-        stack: "NativeStack",
+        stack: Stack,
         switchboard: Switchboard,
         inspection: Inspection,
         lane: Lane,
@@ -57,11 +58,9 @@ class Trial:
         self.project, self.serial = stack.project, serial
         self._inspection = inspection
         self.interval = inspection.interval(self.scenario.dag, self.scenario.logical_date)
-        # With Airflow's home to itself, a run works there, so that every way of naming a file agrees.
-        self.work = stack.layout.home if serial else lane.work
         self.output_roots = {str(Path(name)): self.work / name for name in self.project.outputs}
         self.variables: dict[str, str | None] = dict(self.project.variables)
-        self.aliases = {str(self.work): "<folder>", str(lane.scratch): "<scratch>"}
+        self.aliases = {str(self.work): "<folder>", str(self.own_lane.scratch): "<scratch>"} if stack.own else {}
         self.stored_dates: set[tuple[str, datetime]] = set()
         # Awaited whenever the runs are idle. False means that the wait was long, so they must be looked at again.
         self.before_skipping: Callable[[], Awaitable[bool]] = lambda: asyncio.sleep(0, True)
@@ -69,13 +68,28 @@ class Trial:
         self._began = datetime.now(UTC)
         self.recorder = Recorder()
         self.recorder.record(start)
-        self.tracker = Tracker(self.recorder, self.real_time)
+        self.tracker = Tracker(self.recorder, self.real_time, start.sampled)
         self.executions = Executions(self)
         self.files = FileWatch(self)
         self.faults = Injector(self)
         self.wiring = Wiring(self)
         self.pacer = Pacer(self)
         self.partitions = Partitions(self)
+
+    @property
+    def own(self) -> "OwnStack":
+        """For what needs the agent or the tap. An attached stack has refused every scenario that would come here."""
+        assert self.stack.own
+        return self.stack.own
+
+    @property
+    def own_lane(self) -> "OwnLane":
+        return cast("OwnLane", self.lane)
+
+    @property
+    def work(self) -> Path:
+        # With Airflow's home to itself, a run works there, so that every way of naming a file agrees.
+        return self.own.layout.home if self.serial else self.own_lane.work
 
     async def run(self, conclude: Callable[["Trial"], Awaitable[None]]) -> History:
         """`conclude` looks at the output, if the runs come to an end."""
@@ -85,7 +99,7 @@ class Trial:
                 self.switchboard.trials.append(self)
                 undo.callback(self.switchboard.retire, self)
                 undo.push_async_callback(self._clean_up)
-                if relay := self.stack.api_relay:
+                if relay := self.stack.own and self.own.api_relay:
                     relay.gate, relay.identify = self.faults, self.executions.by_id.get
                 if await self._break_things() and await self._recover():
                     self.raise_if_spoiled()
@@ -142,7 +156,7 @@ class Trial:
         run = self.tracker.add(label, role, dag, RUN_PREFIX + secrets.token_hex(6), offset)
         self.aliases[run.run_id] = f"<run id of {label}>" if role == "earlier" else "<run id>"
         try:
-            await self.stack.airflow.api.trigger(dag, run.run_id, stored, interval, self.scenario.conf)
+            await self.stack.api.trigger(dag, run.run_id, stored, interval, self.scenario.conf)
         except HttpError as error:
             if error.status == 400:
                 raise ChaosError(
@@ -153,7 +167,8 @@ class Trial:
 
     def _date_offset(self, date: datetime) -> int:
         dag = self.dags[self.scenario.dag]
-        offset = date_offset(self.scenario.name, dag, date)
+        # With no agent to hide it, tasks see the offset, so it must be the same in the clean runs.
+        offset = date_offset(self.scenario.name if self.stack.own else dag.id, dag, date)
         taken = {stored for trial in self.switchboard.trials for stored in trial.stored_dates}
         while (dag.id, date + timedelta(microseconds=offset)) in taken:
             offset += 1
@@ -161,15 +176,14 @@ class Trial:
 
     async def _heal(self) -> None:
         await self.faults.heal_all()
-        if self.stack.breakable:
-            await self.stack.airflow.recover()
+        await self.stack.recover()
 
     async def _list_tries(self) -> None:
         """Airflow has been known to forget a try that died."""
         died = {it.of.instance: it.of for it in self.executions.by_token.values() if it.outcome == "died"}
         for of in died.values():
             if run := self.tracker.labelled(of.run):
-                numbers = await self.stack.airflow.api.tries(run.dag, run.run_id, of.task, of.map_index)
+                numbers = await self.stack.api.tries(run.dag, run.run_id, of.task, of.map_index)
                 self.recorder.record(TriesListed(of=of, numbers=numbers))
 
     async def _await_callbacks(self) -> None:
@@ -210,9 +224,9 @@ class Trial:
             self.spoil(ChaosError(f"A task triggered {dag}, which the harness did not expect. {remedy}"))
 
     def raise_if_spoiled(self) -> None:
-        if any(self.tracker.tasks_in(("deferred",))):
+        if self.stack.own and any(self.tracker.tasks_in(("deferred",))):
             self.shares_state("a task defers to the triggerer")
-        server = self.lane.warehouse.process
+        server = self.stack.own and self.own_lane.warehouse.process
         if server and not server.alive:
             self.spoil(ChaosError(f"The warehouse died by itself, not from a fault.{server.log_tail()}"))
         if self._spoiled:
@@ -223,7 +237,4 @@ class Trial:
         for process in self.executions.processes():
             process.kill_family()
         await self._heal()
-        database = self.stack.airflow.database
-        for run in self.tracker.unfinished():
-            await database.abandon_run(run.dag, run.run_id)
-        await database.forget_runs(self.dags, [run.run_id for run in self.tracker.runs.values()])
+        await self.stack.end_runs(list(self.tracker.runs), [(run.dag, run.run_id) for run in self.tracker.unfinished()])

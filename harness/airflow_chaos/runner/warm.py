@@ -4,9 +4,10 @@ from airflow_chaos.errors import StackError
 from airflow_chaos.runner.command import run_interruptibly
 from airflow_chaos.runner.options import Options
 from airflow_chaos.scenario.project import Project
+from airflow_chaos.stack.attach.healing import heal_leftovers
 from airflow_chaos.stack.cache import Say
 from airflow_chaos.stack.inspection import Wanted
-from airflow_chaos.stack.native import NativeStack
+from airflow_chaos.stack.own import OwnStack
 from airflow_chaos.stack.provision import provision
 from airflow_chaos.stack.warm import WarmSlot, slots_folder
 
@@ -15,7 +16,7 @@ def keep_warm(project: Project, options: Options, say: Say) -> None:
     programs = provision(project, say)
 
     async def start() -> int:
-        async with NativeStack.open(project, programs, options.slots, keep=True) as stack:
+        async with OwnStack.open(project, programs, options.slots, keep=True) as stack:
             inspection = await stack.inspect(Wanted(all=True))
             await stack.serve(inspection, inspection.dags)
             return len(inspection.dags)
@@ -25,6 +26,7 @@ def keep_warm(project: Project, options: Options, say: Say) -> None:
 
 
 def remove_warm(project: Project, say: Say) -> None:
+    healed = run_interruptibly(heal_leftovers(project.root, project.attach.url if project.attach else None, say))
     versions = sorted(path.name for path in slots_folder(project).glob("*"))
     for version in versions:
         with WarmSlot(project, version) as slot:
@@ -32,5 +34,9 @@ def remove_warm(project: Project, say: Say) -> None:
                 raise StackError(f"Another command is using the warm Airflow {version}. Run `down` once it has ended.")
             run_interruptibly(slot.remove())
         say(f"Removed the warm Airflow {version}.")
-    if not versions:
-        say("This project has no warm stack.")
+    if project.deployment == "compose":
+        from airflow_chaos.stack.compose.leftovers import remove_leftovers
+
+        remove_leftovers(say)
+    if not (versions or healed):
+        say("Nothing was left to heal." if project.deployment == "attach" else "This project has no warm stack.")

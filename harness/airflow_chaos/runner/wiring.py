@@ -3,6 +3,7 @@
 import json
 import tempfile
 from contextlib import AsyncExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -20,13 +21,24 @@ if TYPE_CHECKING:
 class Wiring:
     def __init__(self, trial: "Trial") -> None:
         self._trial = trial
-        socket = trial.lane.warehouse.socket
-        self.tap = Tap(socket, USER, trial.faults, trial.executions.identify, trial.recorder.notify)
         self.links: dict[str, Link] = {}
         self.services: dict[str, RecordingService] = {}
 
+    @cached_property
+    def tap(self) -> Tap:
+        trial = self._trial
+        return Tap(
+            trial.own_lane.warehouse.socket, USER, trial.faults, trial.executions.identify, trial.recorder.notify
+        )
+
+    @property
+    def warehouse_is_busy(self) -> bool:
+        return self._trial.stack.own is not None and self.tap.busy
+
     async def open(self, undo: AsyncExitStack) -> None:
         trial = self._trial
+        if trial.stack.own is None:  # its tasks have routes of their own
+            return
         ports = {"warehouse": await self.tap.start()}
         undo.push_async_callback(self.tap.close)
         for name, settings in trial.project.services.items():
@@ -35,12 +47,12 @@ class Wiring:
             lane = Lane(
                 trial.faults, trial.executions.identify, trial.executions.in_callback, trial.aliases, trial.spoil
             )
-            service = make_service(name, settings, lane, trial.stack.s3)
+            service = make_service(name, settings, lane, trial.own.s3)
             self.services[name], ports[name] = service, await service.start()
             undo.push_async_callback(service.close)
         resettable = {fault.target for fault in trial.scenario.faults if fault.kind == "reset"}
         for name, port in ports.items():
-            self.links[name] = await trial.stack.proxy.link(port, name in resettable)
+            self.links[name] = await trial.own.proxy.link(port, name in resettable)
             undo.push_async_callback(self.links[name].close)
 
     @property
@@ -55,11 +67,11 @@ class Wiring:
             name: root for name, root in trial.output_roots.items() if trial.serial or not Path(name).is_absolute()
         }
         for store in self.stores:
-            roots |= await store.download(Path(tempfile.mkdtemp(prefix="objects-", dir=trial.lane.scratch)))
+            roots |= await store.download(Path(tempfile.mkdtemp(prefix="objects-", dir=trial.own_lane.scratch)))
         return roots
 
     def connected(self, target: str) -> set[Try]:
-        if target == "warehouse":
+        if target == "warehouse" and self._trial.stack.own:
             return self.tap.connected()
         return self.services[target].connected() if target in self.services else set()
 
@@ -71,16 +83,16 @@ class Wiring:
             name: Endpoint(service.connection(ports[name], token), service.environment(ports[name], token))
             for name, service in self.services.items()
         }
-        stack = trial.stack
-        private = [stack.folder.path if trial.serial else trial.lane.folder, stack.layout.task_logs]
+        stack = trial.own
+        private = [stack.folder.path if trial.serial else trial.own_lane.folder, stack.layout.task_logs]
         private.append(stack.programs.python.parent.parent)
         watched = {"outputs": list(map(str, trial.output_roots.values())), "private": list(map(str, private))}
         return {
             **task_environment(
                 trial.project, ports=ports, password=token, work=trial.work, stack_ports=stack.ports, services=endpoints
             ),
-            "TMPDIR": str(trial.lane.scratch / "tmp"),
-            "HOME": str(trial.lane.scratch / "home"),
+            "TMPDIR": str(trial.own_lane.scratch / "tmp"),
+            "HOME": str(trial.own_lane.scratch / "home"),
             "PWD": str(trial.work),
             "AIRFLOW_CHAOS_TOKEN": token,
             "AIRFLOW_CHAOS_FILES": json.dumps(watched),

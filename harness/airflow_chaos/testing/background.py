@@ -22,7 +22,7 @@ from airflow_chaos.runner.session import Session
 from airflow_chaos.runner.trial import Trial
 from airflow_chaos.scenario.loading import LoadedScenario
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack.provision import provision
+from airflow_chaos.stack.base import prepare
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Background:
 
     def __init__(self, project: Project, options: Options, command: str) -> None:
         self.project, self._options, self._terminal = project, options, _Silent()
-        self._programs = provision(project, print)
+        self._programs = prepare(project, print)
         self.out = open_out_folder(command, project, self._programs, options, self._terminal)
         self._undo = AsyncExitStack()
         self._opening: asyncio.Task[Session] | None = None

@@ -3,23 +3,33 @@
 import asyncio
 import shlex
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.report.masking import Masker
 
 DEADLINE = 600
+T = TypeVar("T")
 
 
 async def run_user_command(words: Sequence[str], folder: Path, secrets: Iterable[str]) -> str:
     """Returns its standard output. An interruption waits for it, or its undo could come before its effect."""
-    running = asyncio.create_task(asyncio.to_thread(_run, words, folder, Masker(secrets)))
+    return await to_the_end(asyncio.to_thread(_run, words, folder, Masker(secrets)))
+
+
+async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """An interruption takes effect once the work is done."""
+    running = asyncio.create_task(work)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         await asyncio.gather(running, return_exceptions=True)
+        if error := running.exception():
+            print(error, file=sys.stderr)  # the interruption must go on, but a failed healing must not go unsaid
         raise
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from airflow_chaos.errors import ChaosError, StackError
@@ -47,8 +48,8 @@ class NotedLink:
 async def put_back(notes: Notes, secrets: list[str], say: Say = lambda _: None, pauses: bool = True) -> None:
     """Faults go first, since they need no login and the rest may need them healed. One failure stops no other."""
     order = (ProxyNote, CommandNote, RunNote, PauseNote)
-    failures, patience = [], 0
-    for note in sorted(notes.page.notes[::-1], key=lambda note: order.index(type(note))):
+    failures, patience, newest_first = [], 0, notes.page.notes[::-1]
+    for note in sorted(newest_first, key=lambda note: order.index(type(note))):
         if isinstance(note, PauseNote) and not pauses:
             continue
         try:
@@ -98,7 +99,10 @@ async def _once_it_answers(request: Callable[[], Awaitable[None]], patience: flo
 
 async def heal_leftovers(root: Path, url: str | None, say: Say) -> bool:
     """What killed commands left in this target, or in any that this project was attached to. False if nothing."""
-    pages = [read_notes(path).page for path in sorted(notes_folder().glob("*.json"))]
+    pages = []
+    for path in sorted(notes_folder().glob("*.json")):
+        with suppress(FileNotFoundError):  # another project's command has just ended
+            pages.append(read_notes(path).page)
     targets = [page.settings.url for page in pages if page.root == root or page.settings.url == url]
     for target in targets:
         with claim(target) as path:

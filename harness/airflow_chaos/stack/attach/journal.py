@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.errors import ChaosError, StackError
@@ -96,7 +96,7 @@ class PolledJournal:
             entries.append(run_entry("running", run["start_date"]))
         entries += [
             Entry(
-                **vars(change) | {"at": placed(change.at)},
+                **vars(replace(change, at=placed(change.at))),
                 read_at=read_at,
                 dag=dag,
                 run_id=run_id,

@@ -9,6 +9,7 @@ from typing import Any
 from airflow_chaos.dagspec import Interval
 from airflow_chaos.rest.http import HttpError
 from airflow_chaos.stack.attach.api import RemoteApi
+from airflow_chaos.stack.attach.commands import to_the_end
 from airflow_chaos.stack.attach.journal import Followed, PolledJournal
 from airflow_chaos.stack.attach.notes import Notes, RunNote
 from airflow_chaos.stack.base import RunKey
@@ -28,7 +29,8 @@ class OwnRuns:
         followed = Followed()
         for step in range(_MOST_DATES):
             try:
-                await self._api.trigger(dag, run_id, date + timedelta(microseconds=step), interval, conf)
+                stored = date + timedelta(microseconds=step)
+                await to_the_end(self._api.trigger(dag, run_id, stored, interval, conf))  # or it could outlive its undo
                 break
             except HttpError as error:  # 409: the date is taken, by a run that the user was not allowed to delete
                 if error.status != 409 or step == _MOST_DATES - 1:

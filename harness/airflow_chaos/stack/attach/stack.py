@@ -17,12 +17,12 @@ from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.attach import limits
 from airflow_chaos.stack.attach.api import Json, RemoteApi, http_to
-from airflow_chaos.stack.attach.commands import DEADLINE, run_user_command
+from airflow_chaos.stack.attach.commands import run_user_command, to_the_end
 from airflow_chaos.stack.attach.dags import describe_dag, interval_at, schedule_of
 from airflow_chaos.stack.attach.healing import NotedLink, put_back
 from airflow_chaos.stack.attach.health import Pulse, take_pulse
 from airflow_chaos.stack.attach.journal import PolledJournal
-from airflow_chaos.stack.attach.notes import CommandNote, Notes, Page, PauseNote, RunNote, claim, read_notes
+from airflow_chaos.stack.attach.notes import CommandNote, Notes, Page, PauseNote, ProxyNote, RunNote, claim, read_notes
 from airflow_chaos.stack.attach.runs import OwnRuns
 from airflow_chaos.stack.attach.target import Target
 from airflow_chaos.stack.attach.warehouse import RemoteLane, RemoteWarehouse, Workbench
@@ -34,6 +34,7 @@ from airflow_chaos.stack.toxiproxy import ToxiproxyLink
 from airflow_chaos.warehouse.snapshot import Snapshot
 
 _SLOWEST_DETECTION = 630  # seconds, by Airflow's defaults: a stale heartbeat, then the next search for orphans
+_BACK_WITHIN = 300  # seconds from its healing
 _UNFINISHED = ("queued", "running")
 
 
@@ -44,6 +45,7 @@ class AttachedStack:
     def __init__(self, project: Project, target: Target, notes: Notes, folder: RunFolder) -> None:
         self.project, self.airflow_version, self.kept = project, target.airflow_version, folder.private
         self._target, self._attach, self._notes = target, target.settings, notes
+        self.poll_every = self._attach.poll_every
         self.settings: dict[str, str] = {}
         self.breakable, self.slowest_detection = False, 0.0
         self.links: dict[str, NotedLink] = {}
@@ -53,7 +55,7 @@ class AttachedStack:
         self._served: list[str] = []
         self._dags: dict[str, DagSpec] = {}
         self._rest = RemoteApi(self._attach, target.version[0], project.root, self.secrets)
-        self._journal = PolledJournal(self._rest, self._dags, target.version, self._attach.poll_every)
+        self._journal = PolledJournal(self._rest, self._dags, target.version, self.poll_every)
         self.api = OwnRuns(self._rest, self._journal, notes)
         self._scratch = target.postgres and Postgres(
             target.postgres, folder.path / "workbench", on_start=lambda it: folder.register("workbench", it)
@@ -75,7 +77,7 @@ class AttachedStack:
             notes = Notes(path, Page(root=project.root, settings=settings, major=target.version[0]))
             stack = cls(project, target, notes, folder)
             undo.push_async_callback(stack._rest.http.close)
-            undo.push_async_callback(put_back, notes, stack.secrets)
+            undo.push_async_callback(lambda: to_the_end(put_back(notes, stack.secrets)))
             if settings.toxiproxy:
                 toxiproxy = http_to("Toxiproxy", settings.toxiproxy.url, settings)
                 await stack._find_proxies(await undo.enter_async_context(toxiproxy))
@@ -121,7 +123,7 @@ class AttachedStack:
         if self._scratch and self._lane.seed is None:
             await asyncio.to_thread(self._scratch.initialize)
             await self._scratch.start()
-            await asyncio.to_thread(self._lane.reset)
+            await to_the_end(asyncio.to_thread(self._lane.reset))
         self._served += dags
         for dag in dags:
             paused = self._details[dag]["is_paused"]
@@ -169,7 +171,7 @@ class AttachedStack:
         for dag in self._served:
             if self._details[dag].get("max_consecutive_failed_dag_runs"):  # an earlier scenario may have paused it
                 await self._rest.set_paused(dag, False)
-        await asyncio.to_thread(self._lane.reset)
+        await to_the_end(asyncio.to_thread(self._lane.reset))
         yield self._lane
 
     def seed_snapshot(self) -> Snapshot | None:
@@ -206,7 +208,7 @@ class AttachedStack:
                 return str(error)
             return None
 
-        await _wait_out(trouble, DEADLINE, "Check the commands under `attach.commands`: they must bring it back.")
+        await _wait_out(trouble, _BACK_WITHIN, "Check the commands under `attach.commands`: they must bring it back.")
 
     async def recover(self) -> None:
         for part in ("api-server", "metadata-db", "scheduler") if self.breakable else ():
@@ -231,6 +233,9 @@ class AttachedStack:
 
     def obituary(self) -> StackError | None:
         failure = self._journal.failure
+        if self.breakable and any(isinstance(note, CommandNote | ProxyNote) for note in self._notes.page.notes):
+            self._journal.answered_at = time.monotonic()  # the API's silence counts from the last healing
+            return None
         if isinstance(failure, HttpError) and failure.may_pass:
             silence = time.monotonic() - self._journal.answered_at
             return failure if silence > self.project.stuck_after + self.slowest_detection else None

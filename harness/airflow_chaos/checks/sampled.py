@@ -1,0 +1,86 @@
+"""What a history that was polled from the REST API cannot prove, either way."""
+
+from collections.abc import Iterable, Iterator
+
+from airflow_chaos.checks.digest import Digest
+from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE, Retry, retries_of, shortest_wait
+from airflow_chaos.checks.wording import count, sentence, try_of
+from airflow_chaos.history import Stalled, TaskState
+from airflow_chaos.results import Advice, Finding
+from airflow_chaos.scenario.durations import format_duration
+
+_ADVICE_THAT_HOLDS = ("short-retry-budget",)  # the rest rests on callbacks and contacts, which were not seen
+
+
+def is_proven(digest: Digest, finding: Finding) -> bool:
+    if finding.code == "stuck":
+        return digest.start.clean is not None
+    if finding.code == "expectation" and finding.subject == "waits":
+        return finding.task not in _expected_but_unseen(digest)
+    return not _may_forbid_retries(digest, finding)
+
+
+def doubts(digest: Digest) -> Iterator[str]:
+    for stall in digest.each(Stalled) if digest.start.clean is None else ():
+        yield (
+            f"Nothing changed for {format_duration(round(stall.seconds))}, and with no clean run it is not known "
+            "whether that is usual. If a task is only slow, raise `stuck_after` in chaos.yaml."
+        )
+    for label in _expected_but_unseen(digest):
+        yield (
+            f"`expect` names the waits of `{label}`, but one was over before the API showed its length. "
+            "Lower `attach.poll_every`, or remove `waits`."
+        )
+
+
+def advise(digest: Digest, usual: Iterable[Advice], unproven: Iterable[Finding]) -> Iterator[Advice]:
+    yield from (advice for advice in usual if advice.code in _ADVICE_THAT_HOLDS)
+    for finding in unproven:
+        if finding.code == "try-count":
+            message = f"{finding.message} The API does not show whether its code forbade a retry."
+            yield Advice(code="unverified-try-count", task=finding.task, message=message)
+    for instance in digest.instances:
+        retries = (retry for retry in retries_of(digest, instance) if retry.resumed and not _is_verified(retry))
+        if retry := next(retries, None):
+            yield Advice(code="unverified-wait", task=instance.of.label, message=_about_wait(digest, retry))
+    if unseen := sum(not event.observed for event in digest.each(TaskState)):
+        message = f"{count(unseen, 'task state')} in the timeline came from Airflow's records, and was not observed."
+        yield Advice(code="not-observed", message=message if unseen == 1 else message.replace(" was ", " were "))
+    if digest.start.clean is None:
+        message = "There was no clean run to compare rows with, so only `expect.tables` was checked."
+        yield Advice(code="no-clean-run", message=f"{message} Give `attach.warehouse.reset` in chaos.yaml.")
+
+
+def _may_forbid_retries(digest: Digest, finding: Finding) -> bool:
+    """A task that failed with retries left may have raised AirflowFailException."""
+    attempts = (it for it in digest.attempts if (it.of.label, it.of.number) == (finding.task, finding.try_number))
+    return finding.code == "try-count" and any("failed" in attempt.states for attempt in attempts)
+
+
+def _expected_but_unseen(digest: Digest) -> list[str]:
+    expected = {key for key, task in digest.start.scenario.expect.tasks.items() if task.waits is not None}
+    return [
+        instance.of.label
+        for instance in digest.instances
+        if expected & {instance.of.label, instance.of.task}
+        and any(retry.step.position < digest.settled and not retry.planned for retry in retries_of(digest, instance))
+    ]
+
+
+def _is_verified(retry: Retry) -> bool:
+    known = retry.planned and retry.measured and retry.modelled is not None
+    return bool(known) and abs(retry.plans[0].wait - (retry.modelled or 0)) <= WAIT_TOLERANCE
+
+
+def _about_wait(digest: Digest, retry: Retry) -> str:
+    wait = f"the wait after {try_of(retry.step.event.of)}"
+    if retry.planned and retry.measured:
+        return sentence(
+            f"{wait} was set to {format_duration(retry.planned.wait)}, but {retry.basis} "
+            f"{format_duration(retry.modelled or 0)}. A max_retry_delay or a retry policy would explain that, and the "
+            "API shows neither"
+        )
+    took = f"took {format_duration(round(retry.measured.wait, 1))}" if retry.measured else "could not be measured"
+    floor = shortest_wait(digest, retry) if retry.measured else None
+    checked = "it was not checked" if floor is None else f"it was checked only to be at least {format_duration(floor)}"
+    return sentence(f"{wait} {took}. The API did not show what Airflow had set, so {checked}")
