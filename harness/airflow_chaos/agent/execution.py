@@ -90,6 +90,19 @@ def report_failure(error: BaseException | str, forbids_retry: bool = False) -> N
     channel.ask("raised", error=text[:2000], forbids_retry=forbids_retry or bool(_kinds(error) & _FORBIDS_RETRY))
 
 
+def read_other_runs(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """In a lane, an earlier run would be another scenario's."""
+    if in_task():
+        channel.ask("reads_other_runs")
+    return original(*args, **kwargs)
+
+
+def pull_xcom(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("include_prior_dates"):
+        return read_other_runs(original, *args, **kwargs)
+    return original(*args, **kwargs)
+
+
 def report_xcom(key: str, value: Any) -> None:
     size = int(value.memory_usage(deep=True).sum()) if type(value).__name__ == "DataFrame" else len(repr(value))
     channel.ask("xcom", key=key, bytes=size)

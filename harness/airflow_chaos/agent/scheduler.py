@@ -45,13 +45,14 @@ def patch_retry_dependency(module: Any) -> None:
     def report(original: Callable[..., Any], dependency: Any, ti: Any, *args: Any, **kwargs: Any) -> Any:
         if ti.state == "up_for_retry" and not hasattr(ti, "retry_at"):
             identity = execution.identity(ti)
-            if tuple(identity.values()) not in reported:
+            key = (*identity.values(), ti.start_date)  # a triggered run's id may come again in the next scenario
+            if key not in reported:
                 policy_wait = getattr(ti, "retry_delay_override", None)
                 wait = (ti.next_retry_datetime() - ti.end_date).total_seconds()
                 with contextlib.suppress(OSError):
                     since = ti.end_date.timestamp()
                     channel.ask("retry_planned", wait=wait, since=since, policy_wait=policy_wait, **identity)
-                    reported.add(tuple(identity.values()))
+                    reported.add(key)
         return original(dependency, ti, *args, **kwargs)
 
     wrap(module.NotInRetryPeriodDep, "_get_dep_statuses", report)

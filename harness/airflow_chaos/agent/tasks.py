@@ -19,7 +19,11 @@ def patch_task_runner(runner: Any) -> None:
     wrap(runner, "_handle_trigger_dag_run", execution.finish_code)  # the operator leaves its work to the runner
     wrap(runner, "run", _run)
     wrap(runner, "_xcom_push", _push_xcom)
-    wrap(runner, "get_previous_dagrun_success", _read_previous_run)
+    wrap(runner, "get_previous_dagrun_success", execution.read_other_runs)
+    wrap(runner.RuntimeTaskInstance, "xcom_pull", execution.pull_xcom)
+    for name in ("get_previous_dagrun", "get_previous_ti"):
+        if hasattr(runner.RuntimeTaskInstance, name):
+            wrap(runner.RuntimeTaskInstance, name, execution.read_other_runs)
     if hasattr(runner, "_evaluate_retry_policy"):
         wrap(runner, "_evaluate_retry_policy", _evaluate_retry_policy)
 
@@ -61,8 +65,3 @@ def _evaluate_retry_policy(original: Original, *args: Any, **kwargs: Any) -> Any
 def _push_xcom(original: Original, ti: Any, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
     execution.report_xcom(key, value)
     return original(ti, key, value, *args, **kwargs)
-
-
-def _read_previous_run(original: Original, *args: Any, **kwargs: Any) -> Any:
-    channel.ask("reads_other_runs")
-    return original(*args, **kwargs)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from . import channel, execution
 from .patching import wrap
 
 Original = Callable[..., Any]
+_EARLIER_RUNS = re.compile(r"prev_\w+_success|get_previous_")
 _date_offset = timedelta()
 
 
@@ -31,7 +34,7 @@ def patch_task_instance(models: Any) -> None:
     wrap(models, "_get_template_context", _template_context)
     wrap(models.TaskInstance, "handle_failure", _handle_failure)
     wrap(models.TaskInstance, "xcom_push", _push_xcom)
-    wrap(models.TaskInstance, "get_previous_dagrun", _read_previous_run)
+    wrap(models.TaskInstance, "xcom_pull", execution.pull_xcom)
 
 
 def _run_raw_task(original: Original, args: Any, ti: Any) -> Any:
@@ -41,6 +44,10 @@ def _run_raw_task(original: Original, args: Any, ti: Any) -> Any:
     _date_offset = timedelta(microseconds=execution.begin(ti)["date_offset"])
     # The parent parsed the DAG before it had a lane, so top-level code has seen only placeholders.
     ti.task = get_dag(args.subdir, args.dag_id).get_task(args.task_id)
+    # Airflow 2 looks earlier runs up for every context, so only the DAG's text shows whether they are used.
+    templates = [getattr(ti.task, name, "") for name in ti.task.template_fields]
+    if _EARLIER_RUNS.search(Path(ti.task.dag.fileloc).read_text(errors="replace") + repr(templates)):
+        channel.ask("reads_other_runs")
     return original(args, ti)
 
 
@@ -75,9 +82,3 @@ def _push_xcom(original: Original, ti: Any, key: str, value: Any, *args: Any, **
     if execution.in_task():
         execution.report_xcom(key, value)
     return original(ti, key, value, *args, **kwargs)
-
-
-def _read_previous_run(original: Original, *args: Any, **kwargs: Any) -> Any:
-    if execution.in_task():
-        channel.ask("reads_other_runs")
-    return original(*args, **kwargs)

@@ -55,7 +55,10 @@ def platform_project(options: Options) -> "Project":
     project = load_project(PLATFORM_SUITE / "chaos.yaml", PLATFORM_SUITE)
     if options.config or any((folder / "chaos.yaml").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
         own = project_of(options)
-        project = project.model_copy(update={"airflow": own.airflow, "proxy": own.proxy})
+        own.require_own_stack()
+        project = project.model_copy(
+            update={key: getattr(own, key) for key in ("airflow", "proxy", "deployment", "compose")}
+        )
     return _with_version(project, options)
 
 

@@ -12,7 +12,7 @@ from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.ports import HOST
 
 METADATA_ROLE = "postgres"
-_INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "USER", "LOGNAME", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
+INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "USER", "LOGNAME", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _CREDENTIALS = ("secret", "fernet", "_conn", "broker_url", "result_backend")
 
 
@@ -139,7 +139,7 @@ def base_environment(python: Path, layout: Layout, settings: dict[str, str], pos
     """Built from nothing, so that no credential of the user's reaches a task."""
     private = layout.private
     return {
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **{name: os.environ[name] for name in INHERITED if name in os.environ},
         "PATH": os.pathsep.join(map(str, (private / "shims", python.parent, postgres, os.environ.get("PATH", "")))),
         "HOME": str(private / "user-home"),
         "TMPDIR": str(private / "tmp"),

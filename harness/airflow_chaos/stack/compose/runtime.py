@@ -23,7 +23,7 @@ from airflow_chaos.stack.postgres import Postgres
 from airflow_chaos.stack.processes import Process, wait_until
 from airflow_chaos.stack.run_folder import RunFolder
 from airflow_chaos.stack.runtime import Runtime
-from airflow_chaos.stack.settings import _INHERITED, Addresses
+from airflow_chaos.stack.settings import INHERITED, Addresses
 from airflow_chaos.stack.toxiproxy import Toxiproxy
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class ComposeRuntime(Runtime):
     async def start_airflow(self, env: dict[str, str], home: Path) -> None:
         paths = self.programs.paths
         first = {"PATH": str(self.folder.private / "shims"), "PYTHONPATH": env["PYTHONPATH"]}
-        env = {name: value for name, value in env.items() if name not in _INHERITED}  # the image has its own
+        env = {name: value for name, value in env.items() if name not in INHERITED}  # the image has its own
         env |= {name: f"{first[name]}:{paths[name]}".rstrip(":") for name in first}
         # On disk, since a later command may start parts of a warm stack.
         (self.folder.compose / "environment").write_text(json.dumps([env, str(home)]))
