@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE, Retry, retries_of, shortest_wait
-from airflow_chaos.checks.wording import count, sentence, try_of
+from airflow_chaos.checks.wording import sentence, try_of
 from airflow_chaos.history import Stalled, TaskState
 from airflow_chaos.results import Advice, Finding
 from airflow_chaos.scenario.durations import format_duration
@@ -43,9 +43,8 @@ def advise(digest: Digest, usual: Iterable[Advice], unproven: Iterable[Finding])
         retries = (retry for retry in retries_of(digest, instance) if retry.resumed and not _is_verified(retry))
         if retry := next(retries, None):
             yield Advice(code="unverified-wait", task=instance.of.label, message=_about_wait(digest, retry))
-    if unseen := sum(not event.observed for event in digest.each(TaskState)):
-        message = f"{count(unseen, 'task state')} in the timeline came from Airflow's records, and was not observed."
-        yield Advice(code="not-observed", message=message if unseen == 1 else message.replace(" was ", " were "))
+    if not all(event.observed for event in digest.each(TaskState)):
+        yield Advice(code="not-observed", message="Some task states were not observed, but rebuilt from records.")
     if digest.start.clean is None:
         message = "There was no clean run to compare rows with, so only `expect.tables` was checked."
         yield Advice(code="no-clean-run", message=f"{message} Give `attach.warehouse.reset` in chaos.yaml.")

@@ -119,7 +119,7 @@ class Pacer:
         for run in self._tracker.unfinished():
             waiting = run.tasks_in(WAITING)
             held_up = waiting or self._awaiting_a_child(run)
-            if not held_up or run.tasks_in(WANTING_A_SLOT) or run.looked_at <= run.changed_at:
+            if not held_up or run.tasks_in(WANTING_A_SLOT) or (waiting and run.looked_at <= run.changed_at):
                 return None
             if any(task.due is None or self.stall.pokes_in_vain(task) for task in waiting):
                 return None

@@ -122,7 +122,7 @@ class Stack(Protocol):
         """Returns once every part of Airflow is back from the faults."""
 
     async def end_runs(self, runs: Collection[RunKey], unfinished: Collection[RunKey]) -> None:
-        """Stops and deletes a scenario's runs."""
+        """Stops a scenario's runs, and clears them away."""
 
     def task_logs(self, dag: str, run_id: str) -> Path:
         """Of a run that `end_runs` has ended, laid out as Airflow does."""

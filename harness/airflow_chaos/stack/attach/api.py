@@ -91,19 +91,15 @@ class RemoteApi(AirflowApi):
     async def set_paused(self, dag: str, paused: bool) -> None:
         await self._call("PATCH", f"/dags/{dag}?update_mask=is_paused", {"is_paused": paused})
 
-    async def remove_run(self, dag: str, run_id: str) -> None:
-        """One that has not ended is failed first, which stops its tasks. A user who may not delete leaves it so."""
+    async def end_run(self, dag: str, run_id: str) -> None:
+        """Deletes it if it has ended. Otherwise it is failed and left: a task that still runs could write it back."""
+        path, deleting = run_path(dag, run_id), False
         try:
-            if (await self.get(run_path(dag, run_id)))["state"] not in ("success", "failed"):
-                await self._call("PATCH", run_path(dag, run_id), {"state": "failed"})
+            deleting = (await self.get(path))["state"] in ("success", "failed")
+            await (self._call("DELETE", path) if deleting else self._call("PATCH", path, {"state": "failed"}))
         except HttpError as error:
-            if error.status == 404:  # noted, but never created
-                return
-            raise
-        try:
-            await self._call("DELETE", run_path(dag, run_id))
-        except HttpError as error:
-            if error.status != 403:
+            # It was noted but never created, or this user may not delete runs.
+            if error.status != 404 and not (deleting and error.status == 403):
                 raise
 
     async def log(self, dag: str, run_id: str, task: str, map_index: int, number: int) -> str:

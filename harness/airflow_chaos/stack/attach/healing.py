@@ -80,7 +80,7 @@ async def _undo(note: Note, notes: Notes, secrets: list[str], patience: float) -
     api = RemoteApi(page.settings, page.major, page.root, secrets)
     async with api.http:
         if isinstance(note, RunNote):
-            await _once_it_answers(lambda: api.remove_run(note.dag, note.run_id), patience)
+            await _once_it_answers(lambda: api.end_run(note.dag, note.run_id), patience)
             return f"Ended the run {note.run_id} of {note.dag}."
         await _once_it_answers(lambda: api.set_paused(note.dag, note.paused), patience)
         return f"{'Paused' if note.paused else 'Unpaused'} {note.dag} again."

@@ -32,7 +32,7 @@ class OwnRuns:
                 stored = date + timedelta(microseconds=step)
                 await to_the_end(self._api.trigger(dag, run_id, stored, interval, conf))  # or it could outlive its undo
                 break
-            except HttpError as error:  # 409: the date is taken, by a run that the user was not allowed to delete
+            except HttpError as error:  # 409: the date is taken, by an earlier run that was left
                 if error.status != 409 or step == _MOST_DATES - 1:
                     raise
         self._journal.runs[dag, run_id] = followed

@@ -219,7 +219,7 @@ class AttachedStack:
             if followed := await self._journal.forget(key):
                 await self.api.save_logs(key, followed, self.task_logs(*key))
             if (note := RunNote(dag=key[0], run_id=key[1])) in self._notes.page.notes:
-                await self._rest.remove_run(*key)
+                await self._rest.end_run(*key)
                 self._notes.strike(note)
         for dag in () if unfinished else {dag for dag, _ in runs}:
             if others := await self.api.others(dag, start_date_gte=self._lane_taken.isoformat()):
