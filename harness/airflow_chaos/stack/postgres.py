@@ -114,7 +114,7 @@ class Postgres:
 
     async def crash(self) -> None:
         """Ends every backend too, or a busy one would still commit."""
-        await self._end(Process.kill_family)
+        await self._end(lambda process: process.kill_family())
 
     async def discard(self) -> None:
         """The quickest end that frees the server's shared memory."""

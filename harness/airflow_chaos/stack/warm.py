@@ -69,6 +69,7 @@ class WarmSlot:
         return None, None
 
     def keep(self, folder: RunFolder, state: StackState) -> None:
+        folder.outside.restore()  # now, since later these copies could be older than the user's own edits
         folder.warm_state.write_text(state.model_dump_json())
         self._path.write_text(str(folder.path))
         folder.leave()

@@ -38,7 +38,7 @@ class Container(Process):
     def main_pid(self) -> int:
         """Airflow's own process, below the image's init."""
         for member in self._family():
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, IndexError):  # one that is ending has no command line
                 if Path(member.cmdline()[0]).name.startswith(("python", "airflow")):
                     return member.pid
         return self.pid
@@ -99,7 +99,7 @@ class Containers:
         fcntl.flock(self._lock, fcntl.LOCK_SH)
 
     def name_of(self, service: str) -> str:
-        return f"{self._folder.path.name}-{service}-1"
+        return f"{self._folder.path.name}-{service}"
 
     def find(self, key: str) -> Container | None:
         """One that an earlier command left running."""
@@ -129,7 +129,7 @@ class Containers:
             if container and before == described:
                 engine().api.start(container.id)
         if before != described:
-            self._up(service, {service: described}, wait=False)
+            self._up(service, {service: described | {"container_name": self.name_of(service)}}, wait=False)
         container = Container(name, self.name_of(service))
         self._started[service] = described, container
         return container
@@ -140,21 +140,21 @@ class Containers:
 
     def _up(self, what: str, services: dict[str, Service], wait: bool) -> None:
         try:
-            compose(self._write(services), wait=wait).start()
+            self._compose(services, wait=wait).start()
         except subprocess.CalledProcessError as error:
             raise failed(f"Compose could not start {what}", error.stderr.decode(errors="replace")) from None
 
     def run(self, described: Service) -> subprocess.CompletedProcess[str]:
         """Runs a container to its end, with no network."""
         service = f"once-{next(self._numbers)}"
-        file = self._write({service: described | {"network_mode": "none"}})
-        command = [*compose(file).docker_compose_command(), "--progress=quiet", "run", "--rm", "-T", service]
+        driver = self._compose({service: described | {"network_mode": "none"}})
+        command = [*driver.docker_compose_command(), "--progress=quiet", "run", "--rm", "-T", service]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
         if "Error response from daemon" in done.stderr:
             raise failed(f"Compose could not run {described['image']}", done.stderr)
         return done
 
-    def _write(self, services: dict[str, Service]) -> Path:
+    def _compose(self, services: dict[str, Service], **options: Any) -> Any:
         labels = {FOLDER_LABEL: escaped(str(self._folder.path)), USER_LABEL: str(os.geteuid())}
 
         def labelled(things: dict[str, Any]) -> dict[str, Any]:
@@ -164,14 +164,13 @@ class Containers:
             }
 
         project = self.definition.resources | {
-            "name": self._folder.path.name,
             "services": labelled(services),
             "networks": labelled({"default": {"internal": not self.definition.route_out}}),
             "volumes": labelled(self.definition.resources["volumes"]),
         }
         file = self._folder.compose / f"{next(iter(services))}.json"
         file.write_text(json.dumps(project, ensure_ascii=False), encoding="utf-8")
-        return file
+        return compose(self._folder.path.name, self._folder.compose, file, **options)
 
     def close(self) -> None:
         self._lock.close()

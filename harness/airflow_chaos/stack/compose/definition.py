@@ -49,8 +49,8 @@ def read_definition(project: Project) -> Definition:
 
 
 def _resolve(project: Project, *files: Path) -> dict[str, Any]:
-    command = compose(*files, profiles=["celery"]).docker_compose_command()
-    command += ["--project-directory", str(project.root), "config", "--format", "json"]
+    command = compose("airflow-chaos", project.root, *files, profiles=["celery"]).docker_compose_command()
+    command += ["config", "--format", "json"]
     resolved: dict[str, Any] = json.loads(output_of(command, "Compose could not read its files"))
     return resolved
 

@@ -76,8 +76,12 @@ def failed(what: str, said: str) -> StackError:
     return StackError(f"{what}:\n" + "\n".join(said.strip().splitlines()[-15:]))
 
 
-def compose(*files: Path, **options: Any) -> Any:
+def compose(project: str, folder: Path, *files: Path, **options: Any) -> Any:
+    """Relative paths in the files are taken from the folder."""
     from testcontainers.compose import DockerCompose
 
     logging.getLogger(DockerCompose.__module__).disabled = True  # it would print what our errors quote
-    return DockerCompose(files[-1].parent, list(map(str, files)), docker_command_path="docker", **options)
+    os.environ.pop("COMPOSE_REMOVE_ORPHANS", None)  # to each of our files, the other files' containers are orphans
+    driver = DockerCompose(folder, list(map(str, files)), docker_command_path="docker", **options)
+    driver.compose_command_property.extend(["--project-name", project, "--project-directory", str(folder)])
+    return driver

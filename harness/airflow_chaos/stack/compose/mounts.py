@@ -19,7 +19,7 @@ class MountedFiles(OutsideFiles):
         mount = next((folder for folder in (path, *path.parents) if folder in self._mounts), None)
         return str(self._mounts[mount] / path.relative_to(mount)) if mount else None
 
-    def signature(self, name: str) -> tuple[int, int] | None:
+    def signature(self, name: str) -> int | None:
         return super().signature(here) if (here := self._here(name)) else None
 
     def save(self, name: str) -> None:

@@ -55,8 +55,8 @@ class ComposeRuntime(Runtime):
         self.root = self.find("launcher")
         runs_tasks = self._service("worker" if programs.redis else "scheduler")
         binds = [mount for mount in runs_tasks["volumes"] if mount["type"] == "bind"]
-        mounts = {Path(mount["target"]): Path(mount["source"]) for mount in binds}
-        folder.outside = MountedFiles(folder.private / "outside", {_TMP: self._tmp} | mounts)
+        self._mounts = {_TMP: self._tmp} | {Path(mount["target"]): Path(mount["source"]) for mount in binds}
+        folder.outside = MountedFiles(folder.private / "outside", self._mounts)
 
     def _service(self, name: str) -> Service:
         return self.programs.definition.services[name]
@@ -76,7 +76,9 @@ class ComposeRuntime(Runtime):
         if self.root:
             return
         shutil.copyfile(INSIDE, self._script)
-        (self._tmp / self.folder.private.relative_to(_TMP.resolve())).mkdir(parents=True)  # or the engine would own it
+        for target, source in {self.folder.private: self.folder.private, **self._mounts}.items():
+            if target.is_relative_to(_TMP) and source.is_dir():  # or the engine would make it, as root
+                (self._tmp / target.relative_to(_TMP)).mkdir(parents=True, exist_ok=True)
         scheduler, dispenser = self._service("scheduler"), self._network.dispenser
         command: list[str | Path] = ["python", self._script, "network", dispenser, self.folder.private / "shims"]
         described = as_this_user(scheduler, command, {}, bind(self.folder.private))
