@@ -41,7 +41,7 @@ def task(tmp_path):
     for name in ("out", "private", "elsewhere"):
         (tmp_path / name).mkdir()
 
-    def run(code, hold=False, token="try-1"):
+    def run(code, hold=False, token="try-1", in_lane=("out", "private")):
         asked = []
 
         class Harness(socketserver.StreamRequestHandler):
@@ -57,7 +57,7 @@ def task(tmp_path):
             socketserver.UnixStreamServer(f"{short}/channel", Harness) as server,
         ):
             threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-            folders = {"outputs": [str(tmp_path / "out")], "private": [str(tmp_path / "private")]}
+            folders = {"outputs": [str(tmp_path / "out")], "private": [str(tmp_path / name) for name in in_lane]}
             env = {"AIRFLOW_CHAOS_CHANNEL": f"{short}/channel", "AIRFLOW_CHAOS_FILES": json.dumps(folders)}
             env |= {"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path / "private")}
             start = "from airflow_chaos.agent import files\nfiles.install()\nfiles.install()\n" + IMPORTS
@@ -141,6 +141,11 @@ def test_each_outside_path_is_reported_once_before_it_changes(task, tmp_path):
     assert sorted(task(write_each("elsewhere") + textwrap.dedent(code))) == sorted(
         ("outside_write", f"elsewhere/{name}", content) for name, content in expected
     )
+
+
+def test_an_output_outside_the_lane_is_reported_before_it_is_truncated(task, tmp_path):
+    (tmp_path / "out/a").write_text("old")
+    assert task("open('out/a', 'w').close()", in_lane=["private"])[0] == ("outside_write", "out/a", b"old")
 
 
 def test_paths_that_a_command_or_its_script_mentions_are_reported(task, tmp_path):

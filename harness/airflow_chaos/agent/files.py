@@ -73,7 +73,7 @@ def _folders(setting: str) -> tuple[dict[str, str], list[str]]:
     folders = json.loads(setting)
     outputs = {os.path.realpath(folder): folder for folder in folders["outputs"]}
     private = [*folders["private"], *_NOT_FILES, *filter(None, [sys.pycache_prefix])]
-    return outputs, [*outputs, *map(os.path.realpath, private)]
+    return outputs, list(map(os.path.realpath, private))
 
 
 def _within(path: str, folder: str) -> bool:
@@ -96,7 +96,7 @@ def _path_of(descriptor: int) -> str:
     return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
-# Writes outside the outputs
+# Writes outside the lane
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
@@ -113,7 +113,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _before_write(path: Any) -> None:
-    if not isinstance(path, int) and _is_news("outside_write", real := os.path.realpath(os.fsdecode(path))):
+    real = "" if isinstance(path, int) else os.path.realpath(os.fsdecode(path))
+    if real and real not in _SHARED_TOPS and _is_news("outside_write", real):  # a nameless file opens its folder
         _ask("outside_write", path=real)
 
 

@@ -22,7 +22,7 @@ class PlatformFault(Disruption):
 
     async def prepare(self) -> None:
         """Before the run is triggered."""
-        airflow = self.trial.stack.airflow
+        airflow = self.trial.own.airflow
         if self.fault.target == "triggerer":
             await airflow.ensure_part("triggerer")
         elif self.fault.target == "api-server" and self.fault.kind != "pause":
@@ -45,6 +45,8 @@ class PlatformFault(Disruption):
         pass
 
     def _look_for_bite(self) -> None:
+        if self.fault.target == "worker" and self.trial.project.airflow.executor == "local" and self.trial.stack.own:
+            return  # only the worker that is found and signalled counts
         tracker, states = self.trial.tracker, _NEEDED_BY.get(self.fault.target)
         if any(tracker.tasks_in(states)) if states else tracker.unfinished():
             self.touch(None)
@@ -63,25 +65,25 @@ class PlatformNetworkFault(PlatformFault):
 @disrupts(("restart", "kill"), "metadata-db")
 class MetadataDown(PlatformFault):
     async def begin(self, hit: Hit | None) -> None:
-        server = self.trial.stack.airflow.metadata
+        server = self.trial.own.airflow.metadata
         await (server.stop() if self.fault.kind == "restart" else server.crash())
 
     async def end(self) -> None:
         if not self.trial.faults.any_active(MetadataDown):
-            await self.trial.stack.airflow.metadata.start()
+            await self.trial.own.airflow.metadata.start()
 
 
 @disrupts(("restart", "kill"), "scheduler", "api-server", "dag-processor", "triggerer", "broker", "worker")
 class PartDown(PlatformFault):
     async def begin(self, hit: Hit | None) -> None:
-        stack = self.trial.stack
+        stack = self.trial.own
         if self.fault.target in stack.airflow.parts:
             stack.airflow.take_down(self.fault.target, _GRACE / stack.speed if self.fault.kind == "restart" else None)
         elif worker := _local_worker(self, hit):  # the executor replaces it by itself
             worker.signal(signal.SIGTERM) if self.fault.kind == "restart" else worker.kill_family()
 
     async def end(self) -> None:
-        airflow = self.trial.stack.airflow
+        airflow = self.trial.own.airflow
         if self.fault.target in airflow.held:
             airflow.held.remove(self.fault.target)
             await airflow.supervise()
@@ -92,7 +94,7 @@ class PartPause(PlatformFault):
     _paused: Process | None = None
 
     async def begin(self, hit: Hit | None) -> None:
-        airflow, target = self.trial.stack.airflow, self.fault.target
+        airflow, target = self.trial.own.airflow, self.fault.target
         part = airflow.metadata.process if target == "metadata-db" else airflow.parts.get(target)
         self._paused = part or (_local_worker(self, hit) if target == "worker" else None)
         self._signal(signal.SIGSTOP)
@@ -109,4 +111,7 @@ class PartPause(PlatformFault):
 def _local_worker(disruption: Disruption, hit: Hit | None) -> Process | None:
     trial = disruption.trial
     task = trial.executions.process_of(hit.by) if hit else None
-    return task.ancestor_below(trial.stack.airflow.parts["scheduler"]) if task else None
+    worker = task.ancestor_below(trial.own.airflow.parts["scheduler"]) if task else None
+    if hit and worker:
+        disruption.touch(hit.by)
+    return worker

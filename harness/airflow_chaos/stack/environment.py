@@ -22,7 +22,8 @@ _PACKAGES = (
     "asyncpg",
     "greenlet",
 )
-_CELERY_PACKAGES = ("apache-airflow-providers-celery", "celery[redis]")
+# Up to 3.26, the provider imports a name that Celery 5.7 no longer has.
+_CELERY_PACKAGES = ("apache-airflow-providers-celery", "celery[redis]<5.7")
 _MACHINE_TROUBLE = re.compile(
     r"Failed to fetch|error sending request|network was disabled|Network connectivity|os error"
 )

@@ -22,11 +22,11 @@ class MountedFiles(OutsideFiles):
     def signature(self, name: str) -> int | None:
         return super().signature(here) if (here := self._here(name)) else None
 
-    def save(self, name: str) -> None:
+    def save(self, name: str) -> str | None:
         here = self._here(name)
         if here is None:
             raise ChaosError(
                 f"A task writes {name} in its container, where it cannot be put back before the next run. In "
                 "chaos.yaml, list its folder under `outputs`, or bind-mount a folder there in `compose.override`."
             )
-        super().save(here)
+        return super().save(here)
