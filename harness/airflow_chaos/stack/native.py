@@ -36,7 +36,7 @@ class NativePrograms(Programs):
 
     @property
     def metadata_key(self) -> object:
-        return self.postgres, self.postgres_version, (self.python, self.airflow_version)
+        return self.postgres, self.postgres_version, (self.python, self.airflow_version, *self.user_commands)
 
 
 def find_programs(project: Project, say: Say) -> NativePrograms:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow_chaos import agent
-from airflow_chaos.errors import StackError
+from airflow_chaos.errors import InputError, StackError
 from airflow_chaos.rest.api import AirflowApi
 from airflow_chaos.rest.journal import Entry, Journal
 from airflow_chaos.scenario.mistakes import Mistake
@@ -101,7 +101,12 @@ class OwnStack:
                 try:
                     await stack._start()
                     yield stack
-                    sound = stack.obituary() is None and not stack.breakable and stack._reusable
+                    sound = stack._is_sound()
+                except InputError:  # a slip in a scenario is no reason to lose a warm stack
+                    if stack.was_warm:
+                        sound = not any(await asyncio.gather(*stack._starting, return_exceptions=True))
+                        sound = sound and bool(stack._starting) and stack._is_sound()
+                    raise
                 finally:
                     await stack._close()
             finally:
@@ -111,6 +116,9 @@ class OwnStack:
                     await folder.remove()
                 for port in reserved:
                     port.release()
+
+    def _is_sound(self) -> bool:
+        return self.obituary() is None and not self.breakable and self._reusable
 
     @property
     def own(self) -> "OwnStack":

@@ -56,11 +56,8 @@ def _build_cluster(programs: Programs, folder: Path, for_airflow: bool) -> None:
 
 
 async def _create_metadata(server: Postgres, runtime: Runtime) -> None:
-    commands = ["db migrate"]
-    if runtime.programs.version < (3,):  # each stack gives this user a password of its own
-        commands.append(f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password")
     await server.start()
-    await migrate(server, runtime, commands)
+    await migrate(server, runtime, ["db migrate", *runtime.programs.user_commands])
     await server.stop()
 
 

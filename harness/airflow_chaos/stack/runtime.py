@@ -11,6 +11,7 @@ from pathlib import Path
 
 from airflow_chaos import agent
 from airflow_chaos.errors import InputError
+from airflow_chaos.rest.api import USER as API_USER
 from airflow_chaos.stack.cache import cache_folder
 from airflow_chaos.stack.inspection import Inspection, Wanted
 from airflow_chaos.stack.postgres import Postgres
@@ -20,6 +21,11 @@ from airflow_chaos.stack.settings import Addresses
 from airflow_chaos.stack.toxiproxy import Toxiproxy
 
 AGENT = "airflow_chaos_agent"
+# Each stack gives this user a password of its own.
+_AIRFLOW_2_USER = (
+    "sync-perm",
+    f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password",
+)
 
 
 def install_agent(folder: Path) -> None:
@@ -53,6 +59,11 @@ class Programs(ABC):
     @property
     def version(self) -> tuple[int, ...]:
         return tuple(int(part) for part in self.airflow_version.split(".")[:2])
+
+    @property
+    def user_commands(self) -> tuple[str, ...]:
+        """The `airflow` commands that make the API's user."""
+        return _AIRFLOW_2_USER if self.version < (3,) else ()
 
     @property
     def empty_cluster(self) -> Path:

@@ -40,7 +40,7 @@ class Images(Programs):
 
     @property
     def metadata_key(self) -> object:
-        return self.ids["metadata-db"], self.ids["migrate"]
+        return self.ids["metadata-db"], self.ids["migrate"], self.user_commands
 
 
 def find_images(project: Project, say: Say) -> Images:
