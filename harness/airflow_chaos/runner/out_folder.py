@@ -18,6 +18,10 @@ from airflow_chaos.scenario.project import Project
 
 _MOST_LOG_BYTES = 256 * 1024  # of each try, from its end
 _SAVE_EVERY = 2  # seconds; writing the results after each of a thousand scenarios would take quadratic time
+# They are gone, or of no use, by the time a log is read. Without them, a DAG's file reads as the user knows it.
+_FOLDERS_OF_THE_STACK = re.compile(
+    r"(?<![\w/])/(?:[\w.-]+/)*?(?:lib/python3\.\d+/(?:site-packages/)?|airflow-chaos-\w+/private/(?:home|lane-\d+/work)/)"
+)
 _SECRET_NAME = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
 
 
@@ -112,7 +116,7 @@ def _readable(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _MOST_LOG_BYTES))
         lines = file.read().decode(errors="replace").splitlines()
-    return "".join(f"{text}\n" for line in lines for text in _plain(line))
+    return _FOLDERS_OF_THE_STACK.sub("", "".join(f"{text}\n" for line in lines for text in _plain(line)))
 
 
 def _plain(line: str) -> Iterator[str]:
