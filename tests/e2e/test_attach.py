@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -36,6 +38,7 @@ def write_project(folder, airflow, scenarios, reset=False, poll_every="0.2s"):
         "commands": {
             "scheduler": {"restart": control("stop", "start"), "pause": control("pause", "resume"), "kill": "true"},
             "api-server": {"restart": control("stop", "start", "api")},
+            "warehouse": {"pause": control("pause", "resume", "warehouse")},
         },
         "poll_every": poll_every,
     }
@@ -149,8 +152,41 @@ def test_doubled_rows_are_caught_and_a_fault_with_no_effect_is_no_pass(tmp_path,
 
 
 @slow
+def test_a_frozen_warehouse_counts_by_the_try_that_it_slows_and_earlier_dates_stay(tmp_path, airflow):
+    scenario = {
+        "earlier_dates": ["2025-01-01"],
+        "faults": [{"pause": "warehouse", "for": "15s"}],
+        "expect": {"tasks": {"load": {"tries": 1}}, "tables": {"orders": {"rows": 20}}},
+    }
+    done = run(tmp_path, airflow, {"frozen": scenario}, reset=True)
+    assert done.code == 0, done.text
+
+
+@slow
+def test_a_run_of_theirs_is_left_alone_and_makes_the_scenario_inconclusive(tmp_path, airflow):
+    go = tmp_path / "go"
+    project = write_project(tmp_path / "project", airflow, {"shared": {"conf": {"wait_for": str(go)}}})
+    harness = Watched("run", cwd=project, out=tmp_path / "out")
+    eventually(lambda: found_state(airflow)["runs"])
+    airflow.api("/dags/orders/dagRuns", "POST", {"dag_run_id": "theirs", "logical_date": "2025-01-01T00:00:00Z"})
+    eventually(lambda: ("theirs", "success") in found_state(airflow)["runs"])
+    go.touch()
+    assert (harness.wait(), "The run theirs of orders" in harness.text) == (3, True), harness.text
+    assert found_state(airflow)["runs"] == [("theirs", "success")]
+    airflow.api("/dags/orders/dagRuns/theirs", "DELETE")
+
+
+@slow
+def test_scenario_files_run_under_pytest(tmp_path, airflow):
+    project = write_project(tmp_path, airflow, {"drop": {"faults": [{"drop": "warehouse"}]}})
+    done = subprocess.run([sys.executable, "-m", "pytest", "scenarios"], cwd=project, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@slow
 def test_the_timeline_survives_a_restart_of_the_api_that_it_is_read_from(tmp_path, airflow):
-    scenario = {"conf": {"wait_for": str(airflow.folder / "api.stopping")}, "faults": [{"restart": "api-server"}]}
+    fault = {"restart": "api-server", "at": {"task": "extract", "after": "1s"}}
+    scenario = {"conf": {"wait_for": str(airflow.folder / "api.stopping")}, "faults": [fault]}
     done = run(tmp_path, airflow, {"blind": scenario})
     assert (done.code, done.scenarios["blind"]["tasks"]["load"]["state"]) == (0, "success"), done.text
 

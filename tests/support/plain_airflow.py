@@ -77,7 +77,8 @@ DAGS = """
         def choose():
             return "capped"
 
-        @task.sensor(mode="reschedule", poke_interval=1)
+        # Airflow fails a sensor whose next poke is queued before its worker has reported the last.
+        @task.sensor(mode="reschedule", poke_interval=3, retries=3, retry_delay=timedelta(seconds=1))
         def sensor(dag_run=None):
             return time.time() > dag_run.start_date.timestamp() + 2
 
@@ -197,6 +198,7 @@ class PlainAirflow:
             {},
         )
         warehouse = self._postgres("warehouse", self._programs.empty_cluster, self._port["warehouse"])
+        (self.folder / "warehouse.pid").write_text(str(warehouse.process.pid))
         with psycopg.connect(warehouse.dsn()) as connection:
             connection.execute(SCHEMA.format(**self.passwords))
         if self._is_3:  # in place of a DAG processor

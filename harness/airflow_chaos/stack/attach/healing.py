@@ -10,7 +10,7 @@ from airflow_chaos.errors import ChaosError, StackError
 from airflow_chaos.rest.http import HttpError
 from airflow_chaos.scenario.model import Fault
 from airflow_chaos.stack.attach.api import RemoteApi, http_to
-from airflow_chaos.stack.attach.commands import run_user_command
+from airflow_chaos.stack.attach.commands import run_user_command, to_the_end
 from airflow_chaos.stack.attach.notes import (
     CommandNote,
     Note,
@@ -37,7 +37,7 @@ class NotedLink:
 
     async def add(self, name: str, fault: Fault) -> None:
         self._notes.add(ProxyNote(proxy=self._proxy, fault=name))
-        await self._link.add(_TOXIC_PREFIX + name, fault)
+        await to_the_end(self._link.add(_TOXIC_PREFIX + name, fault))
 
     async def remove(self, name: str) -> None:
         if (note := ProxyNote(proxy=self._proxy, fault=name)) in self._notes.page.notes:
