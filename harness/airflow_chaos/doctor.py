@@ -71,6 +71,12 @@ def _folder(subject: str, folder: Path, remedy: str) -> Line:
 
 
 def _programs(project: Project) -> Iterator[Line]:
+    if project.deployment == "compose":
+        from airflow_chaos.stack.compose.engine import engine
+
+        yield _program("Docker", lambda say: f"engine {engine().version()['Version']}", "")
+        return
+
     def airflow(say: Say) -> str:
         python = airflow_python(project, say)
         return f"{installed_version(python)}, in {python.parent.parent}"

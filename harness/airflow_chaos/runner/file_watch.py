@@ -45,6 +45,7 @@ class FileWatch:
         """A subprocess was given these paths. Only their state afterwards shows whether it wrote them."""
         stack = self._trial.own
         outside = [path for path in paths if not Path(path).is_relative_to(stack.folder.path)]
+        outside = list(filter(stack.folder.outside.reaches, outside))
         for path in paths:
             if path in outside or Path(path).is_relative_to(stack.layout.home):
                 self._mentioned.setdefault(path, self._signature(path))

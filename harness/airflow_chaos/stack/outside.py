@@ -42,6 +42,10 @@ class OutsideFiles:
         self._folder = folder
         self._notes = folder / "paths.json"
 
+    def reaches(self, name: str) -> bool:
+        """Whether the path can be seen from this machine."""
+        return True
+
     def signature(self, name: str) -> int | None:
         """Of the file that a task knows by this name."""
         return signature(name)
