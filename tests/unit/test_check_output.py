@@ -40,6 +40,7 @@ def test_doubled_rows_are_told_as_a_story():
         ([f"{INSERT} ON CONFLICT (id) DO UPDATE SET n = orders.n + excluded.n"], 1, repairs.INCREMENT),
         (["UPDATE orders SET n = staged.n, m = 1 + 1 FROM staged"], 1, repairs.REPEATED_WRITE),
         (["SELECT load_orders()"], 1, repairs.REPEATED_WRITE),
+        (["UPDATE orders SET valid_to = now()", INSERT], 1, repairs.VERSIONS),
     ],
 )
 def test_the_repair_fits_the_statement(statements, commits, repair):
@@ -108,6 +109,77 @@ def test_overlapping_runs_double_rows():
     (finding,) = script.begin("overlap/load").commit().succeed().judge(tables=[table(duplicated=100)]).findings
     assert (finding.task, finding.repair) == ("load", repairs.OVERLAP)
     assert "so did `overlap/load`" in finding.message
+
+
+def called_back(script, kind, statement):
+    return script.add(h.CallbackRan(of=script.current, kind=kind)).commit(statement)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("etl_log", []), ("order_history", ["duplicate-rows"])])
+def test_a_success_callback_may_write_a_log_again(name, expected):
+    script, note = Script(faults=[CLEAR]), f"INSERT INTO {name} VALUES ('ok')"
+    called_back(script.ok(), "success", note).clear("fault", load=1)
+    called_back(script.ok(number=2), "success", note)
+    assert codes(script.judge(tables=[table(name, 1, duplicated=1)])) == expected
+
+
+@pytest.mark.parametrize(("again", "expected"), [(False, []), (True, ["duplicate-rows"])])
+def test_a_try_may_record_its_error_before_it_raises(again, expected):
+    note = "INSERT INTO load_errors VALUES ('lost')"
+    script = Script(faults=[DROP]).begin().land().heal().commit(note).retry().begin(number=2)
+    script.commit(note if again else INSERT).succeed()
+    assert codes(script.judge(tables=[table("load_errors", 0, duplicated=1)])) == expected
+
+
+@pytest.mark.parametrize(
+    ("alarm", "extra", "expected"),
+    [("", 1, []), ("", 2, ["duplicate-rows"]), (" ON CONFLICT DO NOTHING", 1, ["duplicate-rows"])],
+)
+def test_an_alarm_accounts_only_for_its_own_row_in_a_table_that_tasks_write(alarm, extra, expected):
+    note = "INSERT INTO runs VALUES ('x')"
+    script = Script({"load": {"retries": 1, "callbacks": {"retry": 1}}}, faults=[DROP]).begin().land().heal().retry()
+    called_back(script, "retry", note + alarm).begin(number=2).commit(note).succeed()
+    assert codes(script.judge(tables=[table("runs", 1, duplicated=extra)])) == expected
+
+
+STAGED = {"load": {}, "next": {"upstream": ["load"]}}
+EXPLORING = {"start": {"explored": True}, "tags": ["explored"], "expect": {"run": "any"}}
+
+
+def test_what_a_poisoned_task_keeps_from_running_is_no_second_defect():
+    script = Script(STAGED, faults=[DROP], **EXPLORING).begin().commit("COPY staged FROM STDIN").land().fail()
+    script.states("next", 0, "upstream_failed").settle("failed").heal().clear(load=1, next=0)
+    script.begin(number=2).fail("UniqueViolation: duplicate key\nCONTEXT:  COPY staged, line 2")
+    script.states("next", 0, "upstream_failed")
+    absent = FileComparison(path="out/a.csv", status="missing")
+    result = script.judge("failed", tables=[table(missing=100), table("staged", missing=1)], files=[absent])
+    found = {(finding.code, finding.subject): finding for finding in result.findings}
+    assert found.keys() == {("poisoned-retry", None), ("missing-rows", "staged")}
+    assert "same transaction as the COPY" in found["poisoned-retry", None].repair
+    assert "red-run" not in [advice.code for advice in result.advice]
+
+
+def test_a_swallowed_error_is_still_named_if_it_poisons_the_next_task():
+    script = Script(STAGED, faults=[DROP], **EXPLORING).begin().contact().land().heal().succeed()
+    result = script.begin("next").fail("ValueError: no rows").judge("failed", tables=[table(missing=100)])
+    assert {(it.code, it.task) for it in result.findings} == {("missing-rows", "load"), ("poisoned-retry", "next")}
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "missing", "expected"),
+    [
+        (INSERT, "FileNotFoundError: a.csv", 0, []),
+        (INSERT, "FileNotFoundError: a.csv", 100, ["missing-rows"]),
+        (INSERT, "UniqueViolation: duplicate key", 0, ["poisoned-retry"]),
+        ("DROP TABLE staged", "UndefinedTable: staged", 0, ["poisoned-retry"]),
+    ],
+)
+def test_a_later_task_may_clean_up_the_input_of_one_that_is_cleared(statement, error, missing, expected):
+    script = Script(STAGED, faults=[CLEAR], **EXPLORING).begin().commit(statement).succeed().ok("next")
+    script.clear("fault", load=1, next=1).begin(number=2).fail(error).states("next", 1, "upstream_failed")
+    result = script.judge("failed", tables=[table(missing=missing)])
+    assert codes(result) == expected
+    assert any("input is gone" in advice.message for advice in result.advice) == ("File" in error)
 
 
 def killed_writer(*paths):

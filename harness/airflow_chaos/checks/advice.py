@@ -8,9 +8,10 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.doubts import describe_refusal
 from airflow_chaos.checks.expectations import why_run_failed
+from airflow_chaos.checks.poisoned_retry import input_was_cleaned_up
 from airflow_chaos.checks.retry_model import backs_off, retry_budget
 from airflow_chaos.checks.touch import Touches
-from airflow_chaos.checks.wording import count, names
+from airflow_chaos.checks.wording import count, names, quote
 from airflow_chaos.checks.xcom import describe_push, pushes_over
 from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.history import Compared, FileWritten, Refused
@@ -29,7 +30,15 @@ def advise(digest: Digest) -> tuple[Advice, ...]:
 
 
 def _red_run(digest: Digest) -> Iterator[Advice]:
-    if digest.start.explored and digest.state_of_run(digest.settled) == "failed":
+    if not digest.start.explored or digest.state_of_run(digest.settled) != "failed":
+        return
+    if starved := next((it for it in digest.attempts if input_was_cleaned_up(digest, it)), None):
+        message = (
+            f"`{starved.of.label}` cannot be cleared once the run has ended, as its input is gone by then: "
+            f"{quote(starved.error, 240)}. To run it again, first make the input again."
+        )
+        yield Advice(code="red-run", task=starved.of.label, message=message)
+    elif digest.state_of_run(digest.end) == "success":  # if a clear does not help, that is a finding
         culprit, cause = why_run_failed(digest)
         message = f"This fault turns the run red: {cause}. Someone would have to clear it by hand."
         yield Advice(code="red-run", task=culprit.label if culprit else None, message=message)

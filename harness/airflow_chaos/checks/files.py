@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about, once_per_task
+from airflow_chaos.checks.poisoned_retry import blocking_tasks
 from airflow_chaos.checks.rows import differences
 from airflow_chaos.checks.story import Story
 from airflow_chaos.checks.wording import count, listing, names, try_of
@@ -45,6 +46,8 @@ def check_files(history: History) -> Iterator[Finding]:
             yield _finding(story, file, file.path, f"`{file.path}` {difference}", writers[file.path], repair)
     victim = story.victim if lost else None
     for file in lost:
+        if not writers[file.path] and blocking_tasks(story):
+            continue
         message = f"{story.opening()} `{file.path}`, which a clean run leaves, is missing."
         yield about(
             victim.of if victim else next(iter(writers[file.path]), None),

@@ -13,6 +13,8 @@ from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import CleanRun, CodeEnded, History, Refused, Try
 from airflow_chaos.results import Finding
 
+_REMOVES = re.compile(r"\b(drop\s+table|rename\s+to)\b", re.IGNORECASE)
+
 
 def check_poisoned_retries(history: History) -> Iterator[Finding]:
     digest = Digest.of(history)
@@ -41,8 +43,41 @@ def _poisoned(story: Story) -> Iterator[Attempt]:
             and attempt.of not in excused
             and not reports_failed_run(digest, attempt)
             and not _only_stopped(digest, attempt)
+            and not input_was_cleaned_up(digest, attempt)
         ):
             yield attempt
+
+
+def blocking_tasks(story: Story) -> set[str]:
+    """Poisoned instances that never succeed. What the tasks after them leave undone is no second defect."""
+    digest = story.digest
+    if not _is_explored(digest) or digest.state_of_run(digest.end) != "failed":
+        return set()
+    if story.victim and story.swallowed(story.victim):  # then the lost output is the cause, and names the culprit
+        return set()
+    return {it.of.label for it in _poisoned(story) if digest.instance(it.of).state_at(digest.end) == "failed"}
+
+
+def input_was_cleaned_up(digest: Digest, attempt: Attempt) -> bool:
+    """The run had ended, and a later task had removed this one's input, which is the way to make retries safe.
+
+    If the task removes its own input unseen, the kill at its `end` shows that.
+    """
+    scenario, dag = digest.start.scenario, digest.dag(attempt.of.run)
+    if not _is_explored(digest) or {fault.kind for fault in scenario.faults} != {"clear"} or dag is None:
+        return False
+    commits = (commit for each in digest.instance(attempt.of).attempts.values() for commit in each.commits)
+    return (
+        bool(re.search(repairs.MISSING_INPUT, attempt.error))
+        and any(attempt.of.task in task.upstream for task in dag.tasks.values())
+        and not any(_REMOVES.search(statement) for commit in commits for statement in commit.statements)
+    )
+
+
+def _is_explored(digest: Digest) -> bool:
+    from airflow_chaos.checks.doubts import EXPLORED  # it needs this module
+
+    return EXPLORED in digest.start.scenario.tags
 
 
 def _only_stopped(digest: Digest, attempt: Attempt) -> bool:
@@ -99,7 +134,7 @@ def _finding(story: Story, attempt: Attempt, victim: Attempt | None) -> Finding:
     statement = None
     if story.overlapped:
         message += " Another run of the same interval was at work."
-    elif before and before.commits and before.commits[-1].statements:
+    elif before and before.commits and before.commits[-1].statements and not re.match(r"File\w+Error", attempt.error):
         statement = before.commits[-1].statements[-1]
         message += f" Try {before.of.number} had committed {quote(statement)}, and then {story.cut(before)}."
     elif before:

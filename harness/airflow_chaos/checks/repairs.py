@@ -13,6 +13,9 @@ BATCHES = (
     "The load commits as it goes, so a retry starts on top of the batches that landed. "
     "Commit once at the end and replace the run's partition, or upsert each batch on its key."
 )
+VERSIONS = (
+    "Close and add a version only where the source differs from the current one, so that a second try finds no change."
+)
 INCREMENT = (
     "Set the value from its source instead of adding to it, "
     "or record the run in a ledger table in the same transaction and skip the update if it is there."
@@ -55,7 +58,13 @@ STUCK = (
     "Otherwise Airflow has lost track of it: run `compare` against another Airflow version."
 )
 
+MISSING_INPUT = r"UndefinedTable|FileNotFoundError|NoSuchKey|does not exist"
 _BY_ERROR = (
+    (
+        r"(?s)duplicate key.*CONTEXT:\s+COPY",
+        "An earlier try's rows are already there. Empty the table, or delete the run's rows, "
+        "in the same transaction as the COPY.",
+    ),
     (
         r"UniqueViolation|duplicate key",
         "An earlier try's rows are already there. Add ON CONFLICT DO UPDATE (or DO NOTHING) to the INSERT, "
@@ -74,7 +83,7 @@ _BY_ERROR = (
         "Use CREATE ... IF NOT EXISTS, DROP ... IF EXISTS first, or a temporary table.",
     ),
     (
-        r"UndefinedTable|FileNotFoundError|NoSuchKey|does not exist",
+        MISSING_INPUT,
         "An earlier try moved or dropped what this one needs. Remove inputs in a later task, "
         "swap tables in one transaction, and use IF EXISTS.",
     ),

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.finding import about
+from airflow_chaos.checks.poisoned_retry import blocking_tasks
 from airflow_chaos.checks.story import Story, Suspect
 from airflow_chaos.checks.wording import count, quote, sentence
 from airflow_chaos.evidence import TableComparison
@@ -21,7 +23,13 @@ _WRITE = re.compile(
     re.IGNORECASE,
 )
 _LOG_NAME = re.compile(r"(?<![a-z])(audit|logs?|history|attempts)(?![a-z])")
+_DIARY_NAME = re.compile(r"(?<![a-z])(audit|logs?|errors?|failures?|exceptions?|alerts?)(?![a-z])")
+_ADDS_A_ROW = re.compile(r"(?!.*\bon\s+conflict\b)\s*insert\b.*\bvalues\b", re.IGNORECASE | re.DOTALL)
+_CLOSES_VERSION = re.compile(r"\b((valid|effective)_(to|until|end)|end_date|is_current|current_flag)\W*=", re.I)
 _INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?\1\b[^=]{0,12}?(?:[-+*]|\|\|)', re.I)
+
+# Written on a failure, by a success callback, or by a try that went on to raise.
+_Report = Literal["alarm", "success", "raising"]
 
 
 @dataclass(frozen=True)
@@ -49,13 +57,16 @@ def check_rows(history: History) -> Iterator[Finding]:
     tables = [table for compared in digest.each(Compared) for table in compared.tables if differences(table)]
     if not tables:
         return
-    story, writes, alarms = Story(digest), _writes_by_table(digest), _alarms(digest)
+    story, writes, reports = Story(digest), _writes_by_table(digest), _reports(digest)
+    blocking = blocking_tasks(story)
     for table in tables:
         *qualifiers, name = table.table.replace('"', "").lower().split(".")
         schema = qualifiers[-1] if qualifiers else "public"
         own = [write for write in writes[name] if write.schema in (None, schema)]
         for code, difference in differences(table).items():
-            if code == "duplicate-rows" and own and all(id(write.commit) in alarms for write in own):
+            if code == "duplicate-rows" and _only_logged(digest, table, own, reports):
+                continue
+            if blocking and _left_undone(story, code, own, blocking):
                 continue
             blame = _blame_loss(story, own) if code == "missing-rows" else _blame_repeat(story, own)
             message = f"{story.opening()} `{table.table}` {difference}. {blame.story}".rstrip()
@@ -117,19 +128,47 @@ def _writes_by_table(digest: Digest) -> dict[str, list[_Write]]:
     return writes
 
 
-def _alarms(digest: Digest) -> set[int]:
-    """The ids of the commits that only report a failure. A clean run has none, and rightly."""
-    alarms, in_callback = set(), set()
+def _reports(digest: Digest) -> dict[int, _Report]:
+    """By their ids, the commits that may only tell how a try went."""
+    reports: dict[int, _Report] = {}
+    in_callback: dict[Try, _Report] = {}
     for event in digest:
-        if type(event) is CallbackRan and event.kind != "success":
-            in_callback.add(event.of)
+        if type(event) is CallbackRan:
+            in_callback[event.of] = "success" if event.kind == "success" else "alarm"
         elif type(event) is CodeStarted:
-            in_callback.discard(event.of)
+            in_callback.pop(event.of, None)
         elif type(event) is Committed:
-            spec = digest.instance(event.of).spec
-            if event.of in in_callback or (spec and spec.trigger_rule in ("one_failed", "all_failed")):
-                alarms.add(id(event))
-    return alarms
+            spec, attempt = digest.instance(event.of).spec, digest.attempt(event.of)
+            if spec and spec.trigger_rule in ("one_failed", "all_failed"):
+                reports[id(event)] = "alarm"
+            elif event.of in in_callback:
+                reports[id(event)] = in_callback[event.of]
+            elif attempt and attempt.ended and attempt.ended.outcome == "raised":
+                reports[id(event)] = "raising"
+    return reports
+
+
+def _only_logged(digest: Digest, table: TableComparison, writes: list[_Write], reports: dict[int, _Report]) -> bool:
+    """Whether the extra rows only record what happened. A clean run lacks them, and rightly."""
+    kinds = {reports.get(id(write.commit)) for write in writes}
+    if kinds == {"alarm"}:
+        return True
+    if kinds and None not in kinds and _DIARY_NAME.search(table.table.rpartition(".")[2].lower()):
+        return True
+    # Tasks write the table too, so every extra row must be one that an alarm surely added.
+    alarms = [write for write in writes if reports.get(id(write.commit)) == "alarm"]
+    clean = digest.start.clean
+    if (clean and clean.errors) or not all(_ADDS_A_ROW.match(write.statement) for write in alarms):
+        return False
+    return table.duplicated <= sum(write.commit.count for write in alarms)
+
+
+def _left_undone(story: Story, code: str, writes: list[_Write], blocking: set[str]) -> bool:
+    """Whether the difference is only that of a run which stopped half-way."""
+    if any(write.of.label in blocking and write.verb != "create" for write in writes):
+        return False
+    suspect = story.suspect(write.of for write in writes)
+    return code == "missing-rows" or not (suspect and suspect.again)
 
 
 def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:
@@ -143,7 +182,12 @@ def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:
     commits = _count_commits(alike, suspect.of)
     batched = commits > 1 or (suspect.again is not None and _count_commits(alike, suspect.again.of) > 1)
     deed = f"committed {quote(write.statement)}" + (f" in {commits:,} batches" if commits > 1 else "")
-    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, _repair(suspect, write, batched))
+    repair = _repair(suspect, write, batched)
+    if repair == repairs.PLAIN_INSERT and any(
+        it.verb == "update" and _CLOSES_VERSION.search(it.statement) for it in own
+    ):
+        repair = repairs.VERSIONS
+    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, repair)
 
 
 def _count_commits(writes: list[_Write], of: Try) -> int:
