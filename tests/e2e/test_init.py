@@ -28,6 +28,7 @@ def test_connections_are_told_apart(tmp_path):
                 HttpOperator(http_conn_id="billing"), HttpHook("POST", "billing")
                 S3Hook(aws_conn_id="lake").load_string("", "key", bucket_name="exports")
                 requests.post(f"https://hooks.example.com/{channel}")
+                requests.request("GET", "https://files.example.com?day=1")
             """,
         },
     )
@@ -35,6 +36,7 @@ def test_connections_are_told_apart(tmp_path):
     assert {name: it.kind for name, it in project.services.items()} == {
         "billing": "http",
         "hooks_example_com": "http",
+        "files_example_com": "http",
         "lake": "s3",
     }
     assert project.services["lake"].buckets == ("exports",)
@@ -81,7 +83,8 @@ def test_the_schema_comes_before_its_rows_and_tasks_keep_their_own_sql(tmp_path)
             "db/migrations/V10__more.sql": "ALTER TABLE t ADD m int",
             "db/migrations/V2__first.sql": table,
             "db/migrations/V2__first.down.sql": "DROP TABLE t",
-            "db/migrations/V11__last.sql": table,
+            "db/migrations/V11__last.sql": "CREATE TABLE ops.etl_log (n int); CREATE TABLE catalog (n int)",
+            "airflow/dags/export.py": "BashOperator(bash_command='date >> /data/days.txt')",
             "db/report.sql": "SELECT 1",
         },
     )
@@ -91,6 +94,8 @@ def test_the_schema_comes_before_its_rows_and_tasks_keep_their_own_sql(tmp_path)
     assert (project.airflow.version, project.airflow.requirements) == ("2.11", tmp_path / "airflow/requirements.txt")
     assert "Airflow 2.7.3 is not supported" in text
     assert "Tasks import pandas." in text
+    assert "add a row to ops.etl_log on every try" in text
+    assert "Tasks write files." in text
 
 
 def test_astro_settings_are_taken_without_their_secrets(tmp_path):
@@ -104,7 +109,8 @@ def test_astro_settings_are_taken_without_their_secrets(tmp_path):
 def test_it_never_overwrites(tmp_path):
     write_files(tmp_path, {"dags/broken.py": "def (", "chaos.yaml": "# mine"})
     assert chaos("init", cwd=tmp_path).code == 2
-    assert chaos("init", "--github", cwd=tmp_path).code == 0
+    done = chaos("init", "--github", cwd=tmp_path)
+    assert (done.code, "variable AIRFLOW_CHAOS_SOURCE" in done.text) == (0, True)
     assert (tmp_path / ".github/workflows/airflow-chaos.yml").exists()
     assert (tmp_path / "chaos.yaml").read_text() == "# mine"
 

@@ -28,4 +28,8 @@ def init(
     elif not github:
         raise InputError(f"{config} already exists, and was left as it is. Edit it, or remove it to get a new one.")
     if github:
-        print(f"Wrote {write_workflow(root)}")
+        print(
+            f"Wrote {write_workflow(root)}\n"
+            "It needs the repository variable AIRFLOW_CHAOS_SOURCE (Settings, Secrets and variables, Actions): "
+            "the git URL or the wheel from which to install airflow-chaos."
+        )

@@ -20,6 +20,7 @@ _OLDEST_AIRFLOW = "2.11"
 _INSTALLED_PROVIDERS = {"postgres", "http", "standard", "common", "smtp"}
 # Images of Airflow come with these, so a project that runs on one often does not list them.
 _OFTEN_UNLISTED = ("pandas", "numpy", "pyarrow", "boto3")
+_LOG_TABLE = re.compile(r"(?i)\bcreate\s+table\s+(?:if\s+not\s+exists\s+)?((?:\w+\.)?(?:\w+_)?(?:audit|logs?))\s*\(")
 
 
 class Draft:
@@ -46,6 +47,12 @@ class Draft:
             "pools": self._needs.pools,
         }
         self.settings = _without_empty(settings)
+        schema = "\n".join(map(read, self._layout.setup_files(self._needs.sql_files)))
+        if logs := sorted(set(_LOG_TABLE.findall(schema))):
+            self.to_do.append(
+                f"If tasks add a row to {' or '.join(logs)} on every try, and are meant to, "
+                f"say so: `tables: {{{logs[0]}: {{append_only: true}}}}`."
+            )
         if self._needs.writes_files:
             self.to_do.append("Tasks write files. If any are the DAG's output, list their folders under `outputs`.")
 

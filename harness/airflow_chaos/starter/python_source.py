@@ -18,8 +18,9 @@ _DEFAULT_CONN_IDS = {
     "S3Hook": "aws_default",
 }
 _CONNECTS = re.compile(r"(psycopg2?|asyncpg|pg8000|Connection)\.connect$|^connect$|create_engine$")
-_WEB_CALL = re.compile(r"(requests|httpx|session)\.(get|post|put|patch|delete)$|urlopen$|request\.Request$")
+_WEB_CALL = re.compile(r"(requests|httpx|session)\.(get|post|put|patch|delete|request)$|urlopen$|request\.Request$")
 _FILE_WRITERS = ("to_csv", "to_parquet", "write_text", "write_bytes", "write_table")
+_COMMAND_WRITES = re.compile(r"\s>>? *(?!/dev/)[\w/$\"{]|\b(cp|mv|tee) ")
 _LONGEST_CHAIN = 5  # of names that stand for names
 
 
@@ -106,7 +107,8 @@ class _Reader(ast.NodeVisitor):
             if variable := self._env_name(first or keywords.get("dsn")):
                 needs.environment(variable, required=True, part=None if system_in(variable) else "URL")
         elif _WEB_CALL.search(function):
-            url = re.match(r"https?://[\w.-]+(:\d+)?(?=/|$)", text or self._text(keywords.get("url")) or "")
+            address = self._text(call.args[1]) if callee == "request" and len(call.args) > 1 else text
+            url = re.match(r"https?://[\w.-]+(:\d+)?(?=[/?]|$)", self._text(keywords.get("url")) or address or "")
             needs.web_hosts += [urlsplit(url[0]).netloc] if url else []
         elif callee in _FILE_WRITERS or (callee == "open" and re.fullmatch("[wax]b?", self._mode(call))):
             needs.writes_files = True
@@ -130,6 +132,8 @@ class _Reader(ast.NodeVisitor):
 
     def _named_value(self, name: str, value: ast.expr, callee: str) -> None:
         text = self._text(value)
+        if text and name == "bash_command" and _COMMAND_WRITES.search(text):
+            self._needs.writes_files = True
         if not text or not re.fullmatch(r"[\w.-]+", text):
             return
         if name.endswith("conn_id"):
