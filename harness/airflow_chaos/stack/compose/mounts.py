@@ -19,6 +19,9 @@ class MountedFiles(OutsideFiles):
         mount = next((folder for folder in (path, *path.parents) if folder in self._mounts), None)
         return str(self._mounts[mount] / path.relative_to(mount)) if mount else None
 
+    def reaches(self, name: str) -> bool:
+        return self._here(name) is not None
+
     def signature(self, name: str) -> int | None:
         return super().signature(here) if (here := self._here(name)) else None
 
