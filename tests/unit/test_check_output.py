@@ -48,6 +48,13 @@ def test_the_repair_fits_the_statement(statements, commits, repair):
     assert (finding.task, finding.repair) == ("load", repair)
 
 
+@pytest.mark.parametrize(("cut", "told"), [(INSERT, "the reply was"), ("DELETE FROM staged", "to another commit was")])
+def test_the_story_says_whose_reply_was_lost(cut, told):
+    script = Script(faults=[DROP]).begin().commit().commit(cut).land(point="after_commit", statement=cut).retry().heal()
+    (finding,) = script.begin(number=2).commit().succeed().judge(tables=[table(duplicated=100)]).findings
+    assert told in finding.message
+
+
 def test_changed_rows_quote_a_value():
     sample = Sample(row=("eu", "2"), clean_row=("eu", "1"))
     changed = table(changed=1, columns=("region", "n"), changed_samples=(sample,))

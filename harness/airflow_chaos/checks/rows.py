@@ -22,8 +22,8 @@ _WRITE = re.compile(
     rf"(?:\s+(?:table|only|if\s+not\s+exists)\b)*\s+({_NAME}(?:\.{_NAME})*)",
     re.IGNORECASE,
 )
-_LOG_NAME = re.compile(r"(?<![a-z])(audit|logs?|history|attempts)(?![a-z])")
-_DIARY_NAME = re.compile(r"(?<![a-z])(audit|logs?|errors?|failures?|exceptions?|alerts?)(?![a-z])")
+_HISTORY_NAME = re.compile(r"(?<![a-z])(history|attempts)(?![a-z])")  # perhaps a log, perhaps data
+_LOG_NAME = re.compile(r"(?<![a-z])(audit|logs?|errors?|failures?|exceptions?|alerts?)(?![a-z])")
 _ADDS_A_ROW = re.compile(r"(?!.*\bon\s+conflict\b)\s*insert\b.*\bvalues\b", re.IGNORECASE | re.DOTALL)
 _CLOSES_VERSION = re.compile(r"\b((valid|effective)_(to|until|end)|end_date|is_current|current_flag)\W*=", re.I)
 _INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?\1\b[^=]{0,12}?(?:[-+*]|\|\|)', re.I)
@@ -70,7 +70,7 @@ def check_rows(history: History) -> Iterator[Finding]:
                 continue
             blame = _blame_loss(story, own) if code == "missing-rows" else _blame_repeat(story, own)
             message = f"{story.opening()} `{table.table}` {difference}. {blame.story}".rstrip()
-            may_be_log = code == "duplicate-rows" and _LOG_NAME.search(table.table.lower())
+            may_be_log = code == "duplicate-rows" and (_HISTORY_NAME.search(name) or _LOG_NAME.search(name))
             yield about(
                 blame.of,
                 code,
@@ -153,7 +153,7 @@ def _only_logged(digest: Digest, table: TableComparison, writes: list[_Write], r
     kinds = {reports.get(id(write.commit)) for write in writes}
     if kinds == {"alarm"}:
         return True
-    if kinds and None not in kinds and _DIARY_NAME.search(table.table.rpartition(".")[2].lower()):
+    if kinds and None not in kinds and _LOG_NAME.search(table.table.rpartition(".")[2].lower()):
         return True
     # Tasks write the table too, so every extra row must be one that an alarm surely added.
     alarms = [write for write in writes if reports.get(id(write.commit)) == "alarm"]
@@ -187,7 +187,7 @@ def _blame_repeat(story: Story, writes: list[_Write]) -> _Blame:
         it.verb == "update" and _CLOSES_VERSION.search(it.statement) for it in own
     ):
         repair = repairs.VERSIONS
-    return _Blame(suspect.of, story.tell(suspect, deed), write.statement, repair)
+    return _Blame(suspect.of, story.tell(suspect, deed, write.commit), write.statement, repair)
 
 
 def _count_commits(writes: list[_Write], of: Try) -> int:

@@ -8,7 +8,7 @@ from functools import cached_property
 from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.touch import Touches
 from airflow_chaos.checks.wording import sentence, try_of
-from airflow_chaos.history import Try
+from airflow_chaos.history import Committed, Try
 
 _HARMLESS = frozenset({"latency", "throttle", "clear"})  # a task need not notice these
 
@@ -72,30 +72,32 @@ class Story:
             return "The run failed and went green once it was cleared, but"
         return "The run failed, and in the end"
 
-    def cut(self, attempt: Attempt) -> str:
-        """What befell the try, as a clause."""
+    def cut(self, attempt: Attempt, about: Committed | None = None) -> str:
+        """What befell the try, as a clause that may follow one `about` a commit."""
         for fault, landing in self.touches.on(attempt):
             if fault.kind == "clear":
                 break
             if fault.target in ("task", "worker") and fault.kind != "pause":
                 return f"its {'process' if fault.target == 'task' else 'worker'} was killed"
             if landing.on == attempt.of and landing.point in ("after_commit", "after_request"):
-                return "the reply was lost"
+                other = about and landing.statement and not any(it[:60] in landing.statement for it in about.statements)
+                return "the reply to another commit was lost" if other else "the reply was lost"
             return f"a fault struck ({fault.describe()})"
         if attempt.failed:
             return "it failed"
         cleared = any(step.cleared for step in self.digest.instance(attempt.of).steps)
         return "the task was cleared" if cleared else "the task was started anew"
 
-    def tell(self, suspect: Suspect, deed: str) -> str:
+    def tell(self, suspect: Suspect, deed: str, commit: Committed | None = None) -> str:
         """Such as "Try 1 of `load` committed `INSERT ...`, the reply was lost, and try 2 did it again."."""
         first, again = suspect.attempt, suspect.again
+        cut = self.cut(first, commit)
         if again and again.of.run != first.of.run:
             return sentence(f"{try_of(first.of)} {deed}, and so did `{again.of.label}` in the other run")
         if again:
-            return sentence(f"{try_of(first.of)} {deed}, {self.cut(first)}, and try {again.of.number} did it again")
+            return sentence(f"{try_of(first.of)} {deed}, {cut}, and try {again.of.number} did it again")
         if self.touches.on(first):
-            return sentence(f"{try_of(first.of)} {deed}, and {self.cut(first)}")
+            return sentence(f"{try_of(first.of)} {deed}, and {cut}")
         told = sentence(f"{try_of(first.of)} {deed}, and no fault touched it")
         if self.victim and self.victim.first < first.first:
             told += f" Its input came after {try_of(self.victim.of)}, during which {self.cut(self.victim)}."
