@@ -186,7 +186,14 @@ def test_a_later_task_may_clean_up_the_input_of_one_that_is_cleared(statement, e
     script.clear("fault", load=1, next=1).begin(number=2).fail(error).states("next", 1, "upstream_failed")
     result = script.judge("failed", tables=[table(missing=missing)])
     assert codes(result) == expected
-    assert any("input is gone" in advice.message for advice in result.advice) == ("File" in error)
+    assert any("removes its input" in advice.message for advice in result.advice) == ("File" in error)
+
+
+@pytest.mark.parametrize(("fault", "expected"), [(CLEAR | {"task": "load"}, []), (CLEAR, ["poisoned-retry"])])
+def test_a_command_that_fails_after_a_clear_is_a_defect_if_the_whole_run_was_cleared(fault, expected):
+    script = Script(STAGED, faults=[fault], **EXPLORING).ok().ok("next").clear("fault", load=1, next=1)
+    script.begin(number=2).fail("AirflowException: Bash command failed.").states("next", 1, "upstream_failed")
+    assert codes(script.judge("failed")) == expected
 
 
 def killed_writer(*paths):

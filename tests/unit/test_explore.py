@@ -124,8 +124,8 @@ def test_fail_fast_takes_the_retries_of_a_task_that_raised_but_does_not_excuse_i
 def test_rows_that_only_report_a_failure_are_no_duplicates():
     def judged(kind):
         script = Script(faults=[DROP]).begin().contact().land().end("up_for_retry")
-        script.add(h.CallbackRan(of=try_(), kind=kind), commit("INSERT INTO alerts VALUES (1)")).heal()
-        return codes(script.ok(number=2).judge(tables=[table("alerts", clean_rows=0, duplicated=1)]))
+        script.add(h.CallbackRan(of=try_(), kind=kind), commit("INSERT INTO notes VALUES (1)")).heal()
+        return codes(script.ok(number=2).judge(tables=[table("notes", clean_rows=0, duplicated=1)]))
 
     assert "duplicate-rows" not in judged("retry")
     assert "duplicate-rows" in judged("success")

@@ -34,8 +34,8 @@ def _red_run(digest: Digest) -> Iterator[Advice]:
         return
     if starved := next((it for it in digest.attempts if input_was_cleaned_up(digest, it)), None):
         message = (
-            f"`{starved.of.label}` cannot be cleared once the run has ended, as its input is gone by then: "
-            f"{quote(starved.error, 240)}. To run it again, first make the input again."
+            f"`{starved.of.label}` fails if it is cleared once the run has ended: {quote(starved.error, 240)}. "
+            "If a later task removes its input, make that again first."
         )
         yield Advice(code="red-run", task=starved.of.label, message=message)
     elif digest.state_of_run(digest.end) == "success":  # if a clear does not help, that is a finding

@@ -67,8 +67,10 @@ def input_was_cleaned_up(digest: Digest, attempt: Attempt) -> bool:
     if not _is_explored(digest) or {fault.kind for fault in scenario.faults} != {"clear"} or dag is None:
         return False
     commits = (commit for each in digest.instance(attempt.of).attempts.values() for commit in each.commits)
+    # A command gives no cause. Any other that later tasks create, such as a foreign key, shows in a clear of the run.
+    unexplained = "Bash command failed" in attempt.error and all(fault.task for fault in scenario.faults)
     return (
-        bool(re.search(repairs.MISSING_INPUT, attempt.error))
+        (unexplained or bool(re.search(repairs.MISSING_INPUT, attempt.error)))
         and any(attempt.of.task in task.upstream for task in dag.tasks.values())
         and not any(_REMOVES.search(statement) for commit in commits for statement in commit.statements)
     )

@@ -8,11 +8,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from airflow_chaos.checks.wording import names
 from airflow_chaos.errors import InputError
 from airflow_chaos.explore.baseline import Defect
 from airflow_chaos.explore.cuts import Cut
 from airflow_chaos.explore.findings import Suspicion, confirm
-from airflow_chaos.explore.survey import Survey, survey
+from airflow_chaos.explore.survey import Survey, survey, warn
 from airflow_chaos.results import Cuts, ScenarioResult, Verdict
 from airflow_chaos.runner.concurrency import all_of
 from airflow_chaos.runner.run import describe_import_errors
@@ -48,6 +49,12 @@ async def explore(session: Session, dag_ids: Sequence[str] | None, choices: Choi
     await session.serve(inspection, dags)
     surveys = await all_of(survey(session, dag, choices.date, choices.conf) for dag in dags)
     _refuse_empty_selection(session, surveys, choices)
+    outputs = session.stack.project.outputs
+    if outputs and dags == sorted(inspection.dags) and dag_ids is None and not any(it.leaves_files for it in surveys):
+        warn(
+            session,
+            f"No clean run left a file in {names(outputs)}, so none is compared. Check `outputs` in chaos.yaml.",
+        )
     for each in surveys:
         _report_without_cuts(session, each, surveys, named=dag_ids is not None)
     plans = [(each, _share(session, each.clean.dag, _choose_cuts(session, each, choices))) for each in surveys]

@@ -20,6 +20,7 @@ class Survey:
     cuts: list[Cut] = field(default_factory=list)
     found: int = 0  # with those that cannot be relied on to land
     triggered: frozenset[str] = frozenset()  # DAGs whose tasks are among the cuts
+    leaves_files: bool = False
     verdict: Verdict | None = None  # on the whole DAG, if it has no cuts
     reasons: tuple[str, ...] = ()
 
@@ -53,19 +54,24 @@ async def survey(session: Session, dag: str, date: datetime | None, conf: dict[s
         dates = " or ".join(f"{day:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for day in days)
         if not any(footprint.writes for footprint in prints.values()):
             return Survey(clean, verdict="skipped", reasons=(_writes_nothing(reference, dates),))
-        notice = (
+        warn(
+            session,
             f"{dag} adds no rows to any table on {dates}, so its cuts prove little. "
-            "Add source rows to `warehouse.setup`, or choose another date with --date."
+            "Add source rows to `warehouse.setup`, or choose another date with --date.",
         )
-        session.terminal.notice(notice)
-        session.out.update(notices=(*session.out.results.notices, notice))
     family, services = inspection.family(dag), sorted(session.stack.project.services)
     found = find_cuts(dag, family, prints, services)
     # Tasks that race, say to insert one row, reach a point in one run and not in the next. A cut there may not land.
     steady = {cut.fault for cut in find_cuts(dag, family, footprints(reference.twin_events), services)}
     runs = (event for event in reference.events if isinstance(event, RunCreated))
     triggered = frozenset(run.dag for run in runs if run.role == "triggered")
-    return Survey(clean, [cut for cut in found if cut.fault in steady], len(found), triggered)
+    leaves_files = bool(reference.files and reference.files.groups)
+    return Survey(clean, [cut for cut in found if cut.fault in steady], len(found), triggered, leaves_files)
+
+
+def warn(session: Session, notice: str) -> None:
+    session.terminal.notice(notice)
+    session.out.update(notices=(*session.out.results.notices, notice))
 
 
 def _unfit(reference: Reference) -> tuple[str, ...]:
