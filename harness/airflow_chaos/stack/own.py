@@ -137,7 +137,10 @@ class OwnStack:
         return (self.state.password,)
 
     def refusals(self, scenario: Scenario) -> Iterable[Mistake]:
-        return ()
+        for index, fault in enumerate(scenario.faults):
+            if fault.target == "execution-api" and self.programs.version < (3,):
+                remedy = "Its tasks talk to the metadata database, so use metadata-db."
+                yield Mistake("Airflow 2 has no", fault.target, remedy=remedy).under("faults", index, fault.kind)
 
     def journal(self, deliver: Callable[[list[Entry]], None]) -> Journal:
         return Journal(self.airflow.metadata.dsn(), deliver)
