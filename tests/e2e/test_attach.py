@@ -51,12 +51,17 @@ def run(folder, airflow, scenarios, **settings):
     return chaos("run", cwd=write_project(folder / "project", airflow, scenarios, **settings), out=folder / "out")
 
 
+def is_spent(run):
+    """The harness leaves a run of its own that it had to cut short."""
+    return run["dag_run_id"].startswith("chaos__") and run["state"] in ("failed", "success")
+
+
 def found_state(airflow):
     proxy, runs = airflow.proxy(), airflow.api("/dags/~/dagRuns")["dag_runs"]
     return {
         "proxy": (proxy["enabled"], [toxic["name"] for toxic in proxy["toxics"]]),
         "paused": {dag["dag_id"]: dag["is_paused"] for dag in airflow.api("/dags")["dags"]},
-        "runs": [(it["dag_run_id"], it["state"]) for it in runs if it["state"] != "failed"],
+        "runs": [(it["dag_run_id"], it["state"]) for it in runs if not is_spent(it)],
         "frozen": airflow.scheduler().status() == psutil.STATUS_STOPPED,
     }
 
@@ -79,6 +84,7 @@ def test_a_drop_is_retried_and_leaves_the_rows_of_a_clean_run(tmp_path, airflow)
     (table,) = next(event["tables"] for event in history if event["type"] == "compared")
     assert (table["rows"], table["clean_rows"], sorted(table["ignored"])) == (10, 10, ["id", "loaded_at"])
     assert "refused" in (done.out / result["folder"] / "logs" / "load.try-1.log").read_text()
+    assert airflow.api("/dags/orders/dagRuns")["dag_runs"] == []
     written = done.text + "".join(file.read_text() for file in done.out.rglob("*") if file.is_file())
     assert [name for name, password in airflow.passwords.items() if password in written] == []
 

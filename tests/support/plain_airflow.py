@@ -107,7 +107,8 @@ SCHEMA = """
 
 def request(url, method="GET", body=None, headers=None):
     data = None if body is None else json.dumps(body).encode()
-    asked = urllib.request.Request(url, data, {"Content-Type": "application/json", **(headers or {})}, method=method)
+    kind = {"Content-Type": "application/json"} if data else {}  # Airflow 2 refuses JSON that is empty
+    asked = urllib.request.Request(url, data, kind | (headers or {}), method=method)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(asked, timeout=60) as reply:
         return json.loads(reply.read() or "null")
 

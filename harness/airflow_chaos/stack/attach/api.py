@@ -1,5 +1,6 @@
 """The REST API of someone else's Airflow: their credentials, their CA, and what it tells of DAGs and runs."""
 
+import asyncio
 import json
 import os
 import ssl
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from airflow_chaos.errors import InputError
+from airflow_chaos.errors import InputError, StackError
 from airflow_chaos.report.masking import Masker
 from airflow_chaos.rest.api import AirflowApi, instance_path, run_path
 from airflow_chaos.rest.http import Http, HttpError
@@ -95,12 +96,24 @@ class RemoteApi(AirflowApi):
         """Deletes it if it has ended. Otherwise it is failed and left: a task that still runs could write it back."""
         path, deleting = run_path(dag, run_id), False
         try:
-            deleting = (await self.get(path))["state"] in ("success", "failed")
-            await (self._call("DELETE", path) if deleting else self._call("PATCH", path, {"state": "failed"}))
+            deleting = await self._has_ended(path)
+            await (self._call("DELETE", path) if deleting else self._fail(path))
         except HttpError as error:
             # It was noted but never created, or this user may not delete runs.
             if error.status != 404 and not (deleting and error.status == 403):
                 raise
+
+    async def _has_ended(self, path: str) -> bool:
+        return (await self.get(path))["state"] in ("success", "failed")
+
+    async def _fail(self, path: str) -> None:
+        """A scheduler that is in the middle of a pass can undo it, and a teardown task delays it."""
+        for _ in range(_DEADLINE):
+            await self._call("PATCH", path, {"state": "failed"})
+            await asyncio.sleep(1)
+            if await self._has_ended(path):
+                return
+        raise StackError(f"{path} was marked failed, but has not ended after {_DEADLINE} s.")
 
     async def log(self, dag: str, run_id: str, task: str, map_index: int, number: int) -> str:
         path = f"{instance_path(dag, run_id, task, -1)}/logs/{number}?full_content=true&map_index={map_index}"
