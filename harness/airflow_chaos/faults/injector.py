@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from airflow_chaos.faults.attached import disruption_on
 from airflow_chaos.faults.base import Disruption, Moment
+from airflow_chaos.faults.network import KINDS as NETWORK_KINDS
 from airflow_chaos.faults.platform import PlatformFault
 from airflow_chaos.faults.sightings import GONE, QUEUED, Sightings
 from airflow_chaos.gate import Hit, Release
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
 
 _POINTS_ON_ANY_TARGET = ("connect", "before_request", "after_request")
+_TWO_HEARTBEATS = 10  # seconds
 
 
 @dataclass
@@ -30,10 +32,16 @@ class _Plan:
     due: float | None = None  # scenario time of its landing while delayed, and of its healing while active
     hit: Hit | None = None
     touched: set[Try | None] = field(default_factory=set)
+    missed: set[Try] = field(default_factory=set)  # tries that have ended
 
     @property
     def fault(self) -> Fault:
         return self.disruption.fault
+
+    def has_bitten(self, by: Try) -> bool:
+        """A sibling that the fault met on the way does not spend one that is aimed at another task."""
+        aimed_at = self.hit.by if self.hit and self.at and self.at.task and not self.at.after else None
+        return by in self.touched and (aimed_at is None or aimed_at in self.touched or aimed_at in self.missed)
 
 
 class Injector:
@@ -113,12 +121,14 @@ class Injector:
 
     async def dialling(self, target: str, by: Try) -> None:
         """A refused connection reaches no relay, so the task's own word is the evidence for it."""
-        await self._heal_spent(lambda plan: plan.fault.target == target and bool(plan.touched))
+        await self._heal_spent(lambda plan: plan.fault.target == target and plan.has_bitten(by))
         await self.settle()
         self.contacted(target, by)
 
     async def try_ended(self, by: Try) -> None:
-        await self._heal_spent(lambda plan: by in plan.touched)
+        for plan in self._plans:
+            plan.missed.add(by)
+        await self._heal_spent(lambda plan: plan.has_bitten(by))
 
     def touch(self, index: int, by: Try | None) -> None:
         if by not in self._plans[index].touched:
@@ -207,6 +217,8 @@ class Injector:
         spent = held and hit is not None and hit.target == fault.target and release is Release.CLOSE
         if fault.duration is not None:
             plan.due = self._clock.now() + fault.duration
+        elif plan.disruption.breaks_airflow and fault.kind in NETWORK_KINDS and not spent:
+            plan.due = self._clock.now() + _TWO_HEARTBEATS  # no relay shows when it has taken effect
         elif spent or not plan.disruption.lasts or plan.disruption.breaks_airflow:
             await self._heal(plan)
         self._trial.recorder.notify()
@@ -214,6 +226,8 @@ class Injector:
 
     async def _heal(self, plan: _Plan) -> None:
         plan.phase, plan.due = "over", None
+        for task in self._trial.tracker.tasks_in(("up_for_reschedule",)):
+            task.pokes = 1  # those during the fault were not in vain: the next may succeed
         await plan.disruption.heal()
         self.record(FaultHealed(fault=plan.disruption.index))
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
-from airflow_chaos.faults.platform import MetadataDown, PartPause, PlatformFault
+from airflow_chaos.faults.platform import PlatformFault
 from airflow_chaos.faults.warehouse import WarehousePause
 from airflow_chaos.history import Stalled
 from airflow_chaos.runner.recorder import wait_for_change
@@ -68,8 +68,8 @@ class Pacer:
         self._hurrying_since = now if hurrying else None
 
     def _database_answers(self) -> bool:
-        faults = self._trial.faults
-        return not (faults.any_active(MetadataDown) or faults.any_active(PartPause, "metadata-db"))
+        """A frozen or cut-off part of Airflow can hold its locks for as long as the fault lasts."""
+        return self._trial.faults.any_active(PlatformFault) is None
 
     async def _sync_with_airflow(self) -> None:
         """After faults have settled, so that one which ends as a retry falls due has healed by then."""

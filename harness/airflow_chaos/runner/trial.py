@@ -16,6 +16,7 @@ from airflow_chaos.faults.injector import Injector
 from airflow_chaos.history import MAIN, Aborted, Finished, History, Settled, Started, TriesListed, Try
 from airflow_chaos.rest.http import HttpError
 from airflow_chaos.runner.dates import date_offset
+from airflow_chaos.runner.disk import DiskWatch
 from airflow_chaos.runner.executions import Executions
 from airflow_chaos.runner.file_watch import FileWatch
 from airflow_chaos.runner.pacer import Pacer
@@ -64,6 +65,7 @@ class Trial:
         self.stored_dates: set[tuple[str, datetime]] = set()
         # Awaited whenever the runs are idle. False means that the wait was long, so they must be looked at again.
         self.before_skipping: Callable[[], Awaitable[bool]] = lambda: asyncio.sleep(0, True)
+        self._callbacks_given_up = 0
         self._spoiled: Exception | None = None
         self._began = datetime.now(UTC)
         self.recorder = Recorder()
@@ -74,6 +76,7 @@ class Trial:
         self.faults = Injector(self)
         self.wiring = Wiring(self)
         self.pacer = Pacer(self)
+        self._disk = DiskWatch(self)
         self.partitions = Partitions(self)
 
     @property
@@ -192,9 +195,11 @@ class Trial:
         deadline = time.monotonic() + _CALLBACK_PATIENCE
         while time.monotonic() < deadline:
             changed = self.recorder.watch()
-            if not owed_callbacks(History(self.recorder.events)) and not self.executions.in_callback():
+            owed = owed_callbacks(History(self.recorder.events))
+            if owed <= self._callbacks_given_up and not self.executions.in_callback():
                 return
             await wait_for_change(changed, 1)
+        self._callbacks_given_up = owed
 
     def facts(self) -> RunFacts:
         tries: list[Try] = [execution.of for execution in self.executions.by_token.values()]
@@ -224,6 +229,8 @@ class Trial:
             self.spoil(ChaosError(f"A task triggered {dag}, which the harness did not expect. {remedy}"))
 
     def raise_if_spoiled(self) -> None:
+        if trouble := self._disk.trouble():
+            self.spoil(trouble)
         if self.stack.own and any(self.tracker.tasks_in(("deferred",))):
             self.shares_state("a task defers to the triggerer")
         server = self.stack.own and self.own_lane.warehouse.process
