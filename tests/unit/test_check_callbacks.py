@@ -3,7 +3,7 @@
 import pytest
 from support.histories import KILL, Script, codes
 
-from airflow_chaos.checks.doubts import EXPLORED
+from airflow_chaos.scenario.vocabulary import EXPLORED
 
 
 @pytest.mark.parametrize(("tags", "expected"), [((), ["callback-count"]), ((EXPLORED,), [])])

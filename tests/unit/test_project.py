@@ -125,3 +125,9 @@ def test_a_linked_python_keeps_its_environment(root, load):
 def test_a_mistake(load, text, message):
     with pytest.raises(InputError, match=rf"chaos\.yaml:2: .*{re.escape(message)}"):
         load(f"proxy: auto\n{text}")
+
+
+def test_an_output_in_an_images_home_is_one_in_the_project(tmp_path):
+    (tmp_path / "dags").mkdir()
+    (tmp_path / "chaos.yaml").write_text("outputs: [/opt/airflow/data/out, /usr/local/airflow, /opt/airflow2/out]")
+    assert load_project(None, tmp_path).outputs == ("data/out", ".", "/opt/airflow2/out")

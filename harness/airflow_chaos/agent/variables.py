@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from . import channel, execution
+from .image_home import moved_to
 from .patching import wrap
 
 SEEDS = "AIRFLOW_CHAOS_VARIABLES"  # a JSON file with the values from chaos.yaml
-IMAGE_HOME = r"(?<![\w./-])(/opt/airflow|/usr/local/airflow)(?![\w.-])"  # in the official image, and in Astro's
 Original = Callable[..., Any]
 
 
@@ -45,7 +44,7 @@ def _offered(key: str) -> Iterator[None]:
     name = f"AIRFLOW_VAR_{key.upper()}"
     before = os.environ.get(name)
     if value is not None:
-        os.environ[name] = re.sub(IMAGE_HOME, lambda _: os.environ["AIRFLOW_HOME"], value)
+        os.environ[name] = moved_to(os.environ["AIRFLOW_HOME"], value)
     try:
         yield
     finally:

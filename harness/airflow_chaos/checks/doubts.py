@@ -22,8 +22,7 @@ from airflow_chaos.history import (
     Stalled,
 )
 from airflow_chaos.scenario.model import Fault
-
-EXPLORED = "explored"  # the tag of a scenario that `explore` made
+from airflow_chaos.scenario.vocabulary import EXPLORED
 
 
 def spoilers(digest: Digest) -> list[str]:

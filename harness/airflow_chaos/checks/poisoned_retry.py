@@ -12,6 +12,7 @@ from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
 from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import CleanRun, CodeEnded, History, Refused, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.scenario.vocabulary import EXPLORED
 
 _REMOVES = re.compile(r"\b(drop\s+table|rename\s+to)\b", re.IGNORECASE)
 
@@ -77,8 +78,6 @@ def input_was_cleaned_up(digest: Digest, attempt: Attempt) -> bool:
 
 
 def _is_explored(digest: Digest) -> bool:
-    from airflow_chaos.checks.doubts import EXPLORED  # it needs this module
-
     return EXPLORED in digest.start.scenario.tags
 
 

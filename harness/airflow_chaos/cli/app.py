@@ -1,5 +1,7 @@
 """The Typer application. Each command's module adds itself to it."""
 
+from typing import Annotated
+
 import typer
 
 app = typer.Typer(
@@ -8,3 +10,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("airflow-chaos"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from airflow_chaos.checks.doubts import EXPLORED, describe_failed_clean_run, describe_refusal
+from airflow_chaos.checks.doubts import describe_failed_clean_run, describe_refusal
 from airflow_chaos.explore.cuts import Cut, find_cuts
 from airflow_chaos.explore.footprints import footprints
 from airflow_chaos.history import Refused, RunCreated
@@ -12,6 +12,7 @@ from airflow_chaos.results import Verdict
 from airflow_chaos.runner.reference import Reference
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.model import Expect, Scenario
+from airflow_chaos.scenario.vocabulary import EXPLORED
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from airflow_chaos.stack.provision import Programs
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial
-    from airflow_chaos.stack.native import NativeStack
+    from airflow_chaos.stack.own import OwnStack
 
 
 class Migration:
     """The trials under way share one upgrade. Those that come later get the old version back, with a new database."""
 
-    def __init__(self, stack: "NativeStack", project: Project, programs: Programs, setting_up: asyncio.Lock) -> None:
+    def __init__(self, stack: "OwnStack", project: Project, programs: Programs, setting_up: asyncio.Lock) -> None:
         self._stack, self._setting_up = stack, setting_up
         self._old, self._new = (stack.project, stack.programs), (project, programs)
         self._aboard = self._waiting = 0

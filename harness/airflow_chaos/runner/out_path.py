@@ -16,6 +16,9 @@ def choose_out_folder(root: Path, out: Path | None) -> Path:
         root = Path.cwd()
     folder = out.absolute() if out else root / "reports" / new_folder_name()
     try:
+        if out is None and not folder.parent.exists():
+            folder.parent.mkdir(exist_ok=True)
+            (folder.parent / ".gitignore").write_text("*\n")
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"The output folder {folder} cannot be made: {error.strerror}. Give --out another.") from None

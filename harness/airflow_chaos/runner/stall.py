@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # A sensor that waits for something which no skip brings nearer would otherwise poke until its timeout, days away.
 _MOST_POKES = 30
 _SILENCE_UNDER_LOAD = 8  # times the clean run's longest
+_TIMER_MARGIN = 1.1
 _BUSY_CLEAN_RUN = 30  # times `stuck_after`, for a task that is silent but computing
 
 
@@ -44,7 +45,7 @@ class StallWatch:
             elif self._has_cause_to_wait():
                 self.excuse()
         seconds = time.monotonic() - max(self._heard_at, self._excused_until)
-        limit = trial.project.stuck_after + trial.stack.slowest_detection
+        limit = max(trial.project.stuck_after, trial.stack.slowest_detection * _TIMER_MARGIN)
         if trial.reference:
             limit += _SILENCE_UNDER_LOAD * trial.reference.longest_silence
         elif seconds > limit and self.silence < limit * _BUSY_CLEAN_RUN and self._computes():

@@ -89,7 +89,13 @@ class Wiring:
         watched = {"outputs": list(map(str, trial.output_roots.values())), "private": list(map(str, private))}
         return {
             **task_environment(
-                trial.project, ports=ports, password=token, work=trial.work, stack_ports=stack.ports, services=endpoints
+                trial.project,
+                ports=ports,
+                password=token,
+                work=trial.work,
+                home=stack.layout.home,
+                stack_ports=stack.ports,
+                services=endpoints,
             ),
             "TMPDIR": str(trial.own_lane.scratch / "tmp"),
             "HOME": str(trial.own_lane.scratch / "home"),

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from airflow_chaos.agent.image_home import moved_to
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.attach import AttachSettings
 from airflow_chaos.scenario.compose import ComposeSettings
@@ -67,6 +68,8 @@ def _ignored(written: Any) -> tuple[str, ...] | Literal[True]:
 _HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
 Host = Annotated[str, matching(rf"(\*\.)?{_HOST}(:\d{{1,5}})?", "a host or host:port")]
 HostAndPort = Annotated[str, matching(rf"{_HOST}:\d{{1,5}}", "host:port, such as postgres:5432")]
+# Tasks have a copy of the project as their home, so a path in an image's home is one in the project.
+Output = Annotated[Name, AfterValidator(lambda name: moved_to(".", name).removeprefix("./"))]
 Version = Annotated[str, matching(r"v?\d+(\.\w+)*", "a version such as 3.1.8"), written_as("string", "number")]
 ConfigKey = Annotated[str, matching(r"[\w.-]+\.[\w-]+", "section.key, such as core.parallelism")]
 EnvName = Annotated[str, matching(r"[^=\s\x00]+", "the name of an environment variable")]
@@ -209,7 +212,7 @@ class Project(Written):
     tables: dict[Name, TableRule] = Field({}, description="How each table is compared with the clean run's.")
     services: dict[Name, Service] = Field({}, description="Recording services, by conn id.")
     # Kept as written: a relative one lies in each lane's working folder.
-    outputs: Several[Name] = Field((), description="Folders whose files count as output.")
+    outputs: Several[Output] = Field((), description="Folders whose files count as output.")
     xcom_limit: Size | None = Field(None, description="A larger XCom is a finding.")  # bytes
     stuck_after: PositiveDuration = Field(60, description="How long a healed run may make no progress.")
     extensions: Several[File] = Field((), description="Python files that define your own checks and faults.")

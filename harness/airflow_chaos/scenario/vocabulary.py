@@ -43,6 +43,8 @@ TARGETS: dict[str, tuple[str, ...]] = {  # by kind, services aside
     "overlap": ("run",),
 }
 
+EXPLORED = "explored"  # the tag of a scenario that `explore` made
+
 STATES = (
     "none",
     "scheduled",

@@ -12,7 +12,6 @@ from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say
 from airflow_chaos.stack.environment import airflow_python, installed_version
 from airflow_chaos.stack.launcher import Launcher
-from airflow_chaos.stack.own import OwnStack
 from airflow_chaos.stack.ports import HOST
 from airflow_chaos.stack.postgres import Postgres
 from airflow_chaos.stack.processes import Process
@@ -21,8 +20,6 @@ from airflow_chaos.stack.run_folder import RunFolder
 from airflow_chaos.stack.runtime import Programs, Runtime
 from airflow_chaos.stack.settings import Addresses
 from airflow_chaos.stack.toxiproxy import Toxiproxy, spawn_toxiproxy
-
-NativeStack = OwnStack
 
 
 @dataclass(frozen=True)

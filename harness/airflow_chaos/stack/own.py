@@ -299,7 +299,9 @@ class OwnStack:
 
     async def _configure_airflow(self) -> None:
         configuration = self._configuration()
-        env = task_environment(self.project, ports={}, password="-", work=self.layout.home, stack_ports=self.ports)
+        env = task_environment(
+            self.project, ports={}, password="-", work=self.layout.home, home=self.layout.home, stack_ports=self.ports
+        )
         production = timers.production(self.programs.version, self.project.airflow.config) if self.breakable else {}
         self.slowest_detection = timers.slowest_detection(production) / self.speed if production else 0
         configuration |= timers.shortened(production, self.speed)

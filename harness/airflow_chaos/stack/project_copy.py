@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from airflow_chaos.agent.image_home import IMAGE_HOME
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.project import Project
 
@@ -18,8 +19,7 @@ _LEFT_OUT = {"__pycache__", "node_modules", "airflow.cfg", "airflow.db", "airflo
 _LEFT_OUT_AT_TOP = {"logs", "reports"}
 _KEPT_HIDDEN = {".airflowignore"}
 _SOURCE_SUFFIXES = {".py", ".sql", ".sh", ".yml", ".yaml"}
-# Airflow's home in the official image and in Astro's.
-_IMAGE_HOME = re.compile(rb"(?<![\w./-])(/opt/airflow|/usr/local/airflow)(?![\w.-])")
+_IMAGE_HOME = re.compile(IMAGE_HOME.encode())
 
 
 class ProjectFiles:

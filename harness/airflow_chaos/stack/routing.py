@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from airflow_chaos.agent.guard.policy import NO_LANE_PORT
+from airflow_chaos.agent.image_home import moved_to
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.ports import HOST
 from airflow_chaos.stack.postgres import USER
@@ -28,6 +29,7 @@ def task_environment(
     ports: Mapping[str, int],
     password: str,
     work: Path,
+    home: Path,
     stack_ports: tuple[int, ...],
     services: Mapping[str, Endpoint] = {},
 ) -> dict[str, str]:
@@ -44,12 +46,16 @@ def task_environment(
         "CHAOS_WORKDIR": str(work),
         **{f"{name.upper()}_URL": f"http://{HOST}:{ports.get(name, NO_LANE_PORT)}" for name in project.services},
     }
+
+    def fill(text: str) -> str:
+        return re.sub(r"\$\{([^}]+)\}", lambda match: placeholders.get(match[1], match[0]), moved_to(str(home), text))
+
     login = {"conn_type": "postgres", "host": HOST, "port": port, "login": USER, "password": password}
     connections = {
         "fs_default": json.dumps({"conn_type": "fs"}),
         **{name: json.dumps(login | {"schema": schema}) for name, schema in project.warehouse.conn_ids.items()},
         **{name: json.dumps(service.connection) for name, service in services.items()},
-        **{name: _fill(value, placeholders) for name, value in project.connections.items()},
+        **{name: fill(value) for name, value in project.connections.items()},
     }
     aliases = dict.fromkeys(project.warehouse.aliases, "warehouse")
     for name, settings in project.services.items():
@@ -62,12 +68,8 @@ def task_environment(
     }
     return {
         **{name: value for service in services.values() for name, value in service.environment.items()},
-        **{name: _fill(value, placeholders) for name, value in project.env.items()},
+        **{name: fill(value) for name, value in project.env.items()},
         **{f"AIRFLOW_CONN_{name.upper()}": value for name, value in connections.items()},
         "AIRFLOW_CHAOS_ROUTES": json.dumps(routes),
         "CHAOS_WORKDIR": str(work),
     }
-
-
-def _fill(text: str, placeholders: Mapping[str, str]) -> str:
-    return re.sub(r"\$\{([^}]+)\}", lambda match: placeholders.get(match[1], match[0]), text)
