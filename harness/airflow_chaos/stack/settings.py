@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from airflow_chaos.stack.ports import HOST
 
 METADATA_ROLE = "postgres"
 INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "USER", "LOGNAME", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
+_STACK_FOLDER = re.compile(r"^/\S*/airflow-chaos-\w+/private")  # gone by the time a report is read
 _CREDENTIALS = ("secret", "fernet", "_conn", "broker_url", "result_backend")
 
 
@@ -130,7 +132,7 @@ def essentials(
 
 def shown(settings: dict[str, str]) -> dict[str, str]:
     return {
-        key: "***" if value and any(word in key for word in _CREDENTIALS) else value
+        key: "***" if value and any(word in key for word in _CREDENTIALS) else _STACK_FOLDER.sub("<stack>", value)
         for key, value in sorted(settings.items())
     }
 
