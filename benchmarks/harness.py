@@ -11,6 +11,7 @@ from pathlib import Path
 from peer import time_peer
 from workload import WIDE_DAG, Cost, chaos, measure, write_project, write_scenarios
 
+from airflow_chaos.report.files import read_results
 from airflow_chaos.scenario.loading import load_project
 from airflow_chaos.stack.provision import provision
 
@@ -55,7 +56,20 @@ def against_peer(project: Path, scratch: Path) -> None:
     measure(pytest, project)  # the new files count as an edit
     each = measure(pytest, project).seconds / SUITE
     show("The same suite through pytest", f"{each:.2f} s", ratios(each))
-    show("`explore` of that DAG, warm", f"{median(lambda: chaos(project, 'explore', 'unedited')):.1f} s")
+    _time_explore(project, scratch)
+
+
+def _time_explore(project: Path, scratch: Path) -> None:
+    (scratch / "clean.yaml").write_text("dag: unedited")
+    command = median(lambda: chaos(project, "run", scratch / "clean.yaml", "--out", scratch / "clean"))
+    (run,) = read_results(scratch / "clean").scenarios
+    show("A run with no fault, warm", f"{command:.2f} s", f"of which the DAG run takes {run.wall_s:.2f} s")
+    whole = median(lambda: chaos(project, "explore", "unedited", "--out", scratch / "explored"))
+    cuts = len(read_results(scratch / "explored").scenarios)
+    ratios = (
+        f"{whole / cuts / command:.2f} of that command, {whole / cuts / run.wall_s:.2f} of that DAG run (target 0.75)"
+    )
+    show(f"`explore`, for each of {cuts} cuts", f"{whole / cuts:.2f} s", ratios)
 
 
 def at_scale(project: Path, scratch: Path) -> None:

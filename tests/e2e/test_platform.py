@@ -49,6 +49,14 @@ def test_the_warehouse_scenarios_hold_on_every_version(tmp_path, version):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("name", "code"), [("task_cleared", "stuck"), ("scheduler_killed", "unexpected-state")])
+def test_reported_faults_of_3_0_are_found(tmp_path, name, code):
+    finished = chaos("run", "--platform", "-k", name, "--airflow", "3.0.6", cwd=tmp_path, out=tmp_path / "out")
+    (scenario,) = finished.scenarios.values()
+    assert code in codes(scenario), finished.text
+
+
+@pytest.mark.slow
 def test_celery(tmp_path):
     config = {
         "airflow": {"executor": "celery"},

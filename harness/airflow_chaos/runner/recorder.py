@@ -13,14 +13,12 @@ class Recorder:
         self.clock = Clock()
         self.events: list[Event] = []
         self.sealed = False  # once the harness tidies up, what it causes is no part of the scenario
-        self.progress = 0  # how many events there have been, skips aside
         self._changed = asyncio.Event()
 
     def record(self, event: Event, ago: float = 0) -> None:
         if not self.sealed or isinstance(event, Finished | Aborted):
             t = max(self.clock.now() - ago, 0)
             self.events.append(event.model_copy(update={"t": t, "wall": event.wall or time.time()}))
-        self.progress += 1
         self.notify()
 
     def skip_to(self, moment: float) -> float:

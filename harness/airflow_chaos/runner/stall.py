@@ -4,6 +4,17 @@ import time
 from typing import TYPE_CHECKING
 
 from airflow_chaos.checks.retry_model import wait_range
+from airflow_chaos.history import (
+    CodeEnded,
+    FaultHealed,
+    FaultLanded,
+    Migrated,
+    PartDied,
+    RetryPlanned,
+    RunState,
+    Skipped,
+    TaskState,
+)
 from airflow_chaos.runner.tracker import AT_WORK, WAITING, WANTING_A_SLOT, Task
 
 if TYPE_CHECKING:
@@ -12,6 +23,7 @@ if TYPE_CHECKING:
 # A sensor that waits for something which no skip brings nearer would otherwise poke until its timeout, days away.
 _MOST_POKES = 30
 _SILENCE_UNDER_LOAD = 8  # times the clean run's longest
+_STEPS = (TaskState, RunState, RetryPlanned, CodeEnded, FaultLanded, FaultHealed, Migrated)
 _TIMER_MARGIN = 1.1
 _BUSY_CLEAN_RUN = 30  # times `stuck_after`, for a task that is silent but computing
 
@@ -20,7 +32,7 @@ class StallWatch:
     def __init__(self, trial: "Trial") -> None:
         self._trial = trial
         self.longest_silence = 0.0
-        self._progress = 0
+        self._events_seen = 0
         self._heard_at = self._excused_until = time.monotonic()
         self._cpu = 0.0
 
@@ -39,9 +51,9 @@ class StallWatch:
         trial = self._trial
         under_way = list(trial.tracker.tasks_in((*WAITING, *AT_WORK, *WANTING_A_SLOT)))
         if not (under_way and all(map(self.pokes_in_vain, under_way))):
-            if trial.recorder.progress != self._progress:
+            if self._has_progressed():
                 self.longest_silence = max(self.longest_silence, self.silence)
-                self._progress, self._heard_at = trial.recorder.progress, time.monotonic()
+                self._heard_at = time.monotonic()
             elif self._has_cause_to_wait():
                 self.excuse()
         seconds = time.monotonic() - max(self._heard_at, self._excused_until)
@@ -52,6 +64,14 @@ class StallWatch:
             self.excuse()
             return None
         return seconds * trial.stack.speed if seconds > limit else None
+
+    def _has_progressed(self) -> bool:
+        """Airflow can call a stuck task's callbacks for ever, and what they do is no progress."""
+        events = self._trial.recorder.events
+        fresh, self._events_seen = events[self._events_seen :], len(events)
+        if self._trial.executions.live:
+            return any(not isinstance(event, Skipped | PartDied) for event in fresh)
+        return any(isinstance(event, _STEPS) for event in fresh)
 
     def _has_cause_to_wait(self) -> bool:
         trial, clock = self._trial, self._trial.recorder.clock
