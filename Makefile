@@ -44,6 +44,7 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml requirements-dev.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements-dev.txt --editable .
+	$(BIN)/python -m compileall -q harness
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -48,6 +48,7 @@ def test_a_signal_leaves_results_and_no_process(tmp_path, number, code):
     assert (results["interrupted"], [it["name"] for it in results["scenarios"]]) == (True, ["finished"])
 
 
+@pytest.mark.slow
 def test_a_proxy_that_dies_is_named_and_never_a_pass(tmp_path):
     harness = start_midway(tmp_path)
     next(it for it in harness.survivors() if it.name().startswith("toxiproxy")).kill()

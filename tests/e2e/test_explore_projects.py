@@ -34,6 +34,7 @@ def test_failure_handlers_and_files_in_airflows_home_raise_no_alarm(tmp_path):
     assert (done.code, set(done.results["cuts"])) == (0, set(dags)), done.text
 
 
+@pytest.mark.slow
 def test_an_astro_project_is_explored_unedited(tmp_path):
     project = initialized("astro", tmp_path)
     before = {path: path.stat().st_mtime_ns for path in project.rglob("*")}

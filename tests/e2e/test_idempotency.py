@@ -16,7 +16,6 @@ EXPLORED = {
     "upload_with_random_key": {"changed-files"},
     "upload_by_staging": set(),
 }
-QUICK = ["export_in_place", "export_by_staging", "invoice_with_no_key", "upload_with_random_key"]
 
 
 @pytest.fixture(scope="module", params=["3.4", *(pytest.param(old, marks=pytest.mark.slow) for old in ("2.11", "3.1"))])
@@ -87,10 +86,10 @@ def test_advice(finished, stem, advice):
     assert [piece["code"] for piece in result(finished, stem)["advice"]] == advice
 
 
-@pytest.mark.parametrize("dags", [QUICK, pytest.param(sorted(set(EXPLORED) - set(QUICK)), marks=pytest.mark.slow)])
-def test_explore_needs_no_scenario_to_tell_them_apart(dags, tmp_path):
-    explored = chaos("explore", *dags, cwd=REPO, out=tmp_path / "out")
-    for dag in dags:
+@pytest.mark.slow
+def test_explore_needs_no_scenario_to_tell_them_apart(tmp_path):
+    explored = chaos("explore", *EXPLORED, cwd=REPO, out=tmp_path / "out")
+    for dag in EXPLORED:
         cuts = [cut for cut in explored.results["scenarios"] if cut["dag"] == dag]
         assert {code for cut in cuts for code in codes(cut)} == EXPLORED[dag]
         assert {cut["verdict"] for cut in cuts} <= {"pass", "fail"}
