@@ -13,8 +13,7 @@ ENDLESS = {"dag": "simple", "faults": [fault("pause", "before_commit", "1h")]}
 
 
 def stopped_warehouse(harness):
-    harness.look()
-    return any(it.name() == "postgres" and it.status() == psutil.STATUS_STOPPED for it in harness.survivors())
+    return harness.survivors(lambda it: it.name() == "postgres" and it.status() == psutil.STATUS_STOPPED)
 
 
 def start_midway(tmp_path):
@@ -27,14 +26,16 @@ def start_midway(tmp_path):
 
 
 def stack_folder(harness):
-    return next(Path(it.cwd()).parents[1] for it in harness.survivors() if it.name() == "postgres")
+    return Path(stopped_warehouse(harness)[0].cwd()).parents[1]
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_signal_leaves_results_and_no_process(tmp_path, number, code):
     harness = start_midway(tmp_path)
     folder = stack_folder(harness)
-    listening = [it.laddr.ip for p in harness.survivors() for it in p.net_connections() if it.status == "LISTEN"]
+    listening = [
+        it.laddr.ip for each in harness.each(psutil.Process.net_connections) for it in each if it.status == "LISTEN"
+    ]
     assert set(listening) == {"127.0.0.1"}
     harness.process.send_signal(number)
     assert harness.wait() == code, harness.text
@@ -51,7 +52,7 @@ def test_a_signal_leaves_results_and_no_process(tmp_path, number, code):
 @pytest.mark.slow
 def test_a_proxy_that_dies_is_named_and_never_a_pass(tmp_path):
     harness = start_midway(tmp_path)
-    next(it for it in harness.survivors() if it.name().startswith("toxiproxy")).kill()
+    harness.survivors(lambda it: it.name().startswith("toxiproxy"))[0].kill()
     assert harness.wait() == 1, harness.text  # the finished scenario's failure outranks the inconclusive one
     endless = harness.results()["scenarios"][1]
     assert endless["verdict"] == "inconclusive"

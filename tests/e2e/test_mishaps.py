@@ -57,9 +57,10 @@ def test_a_dag_file_that_exits_at_import(tmp_path, call):
 )
 def test_a_postgres_that_dies(tmp_path, place, words):
     harness = Watched("run", cwd=write_project(tmp_path / "project", {"slowed": SLOWED}), out=tmp_path / "out")
-    eventually(lambda: harness.look() or any(it.status() == psutil.STATUS_STOPPED for it in harness.survivors()))
-    for server in psutil.Process(harness.process.pid).children():
-        if server.name() == "postgres" and place in server.cwd():
+    eventually(lambda: harness.survivors(lambda it: it.status() == psutil.STATUS_STOPPED))
+    servers = harness.survivors(lambda it: it.name() == "postgres" and it.ppid() == harness.process.pid)
+    for server in servers:
+        if place in server.cwd():
             server.kill()
     assert harness.wait() == 3, harness.text
     assert words in harness.text

@@ -30,8 +30,9 @@ class Watched:
         return self._log.read_text()
 
     def look(self):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            self.seen.update(psutil.Process(self.process.pid).children(recursive=True))
+        if self.process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.seen.update(psutil.Process(self.process.pid).children(recursive=True))
 
     def results(self):
         self.look()
@@ -43,10 +44,15 @@ class Watched:
         eventually(lambda: self.look() or self.process.poll() is not None)
         return self.process.returncode
 
-    def survivors(self):
-        alive = []
+    def each(self, question):
+        """Its answer for each live process. Any of them may end while it is asked."""
+        self.look()
+        answers = []
         for process in self.seen:
-            with contextlib.suppress(psutil.NoSuchProcess):
+            with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    alive.append(process)
-        return alive
+                    answers.append(question(process))
+        return answers
+
+    def survivors(self, condition=lambda process: True):
+        return [process for process in self.each(lambda it: condition(it) and it) if process]

@@ -172,6 +172,12 @@ def test_transitions_may_lag_behind_the_code():
     assert script.states("load", 1, *RUN, "success").judge().verdict == "pass"
 
 
+def test_a_run_that_stalls_with_no_fault_too_is_inconclusive():
+    script = Script(faults=[DROP], clean={"state": "running", "doubts": ["It stalled."]}).begin().land().heal().stall()
+    result = judge(script.history)
+    assert (result.verdict, result.findings) == ("inconclusive", ())
+
+
 def test_a_stuck_run_names_its_unfinished_tasks():
     script = Script({"a": {}, "b": {"upstream": ["a"]}}, faults=[DROP]).begin("a").land().heal().stall()
     (finding,) = judge(script.history).findings

@@ -13,6 +13,9 @@ from airflow_chaos.scenario.durations import format_duration
 
 def check_progress(history: History) -> Iterator[Finding]:
     digest = Digest.of(history)
+    clean = digest.start.clean
+    if clean and clean.state not in ("success", "failed"):  # it stalls with no fault too, so it may only be slow
+        return
     for position, stall in digest.placed(Stalled):
         states = [(instance, instance.state_at(position)) for instance in digest.instances_at(position)]
         # Tasks that have not begun are only waiting for the one that is stuck.
