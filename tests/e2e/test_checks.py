@@ -163,7 +163,9 @@ def test_skipped_and_real_time_agree(project, run):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["3.1.8", "3.3.2"])
-def test_a_wrong_deadline_is_found_where_airflow_stores_none(project, version):
-    paths = ["scenarios/000.yaml", "scenarios/001.yaml"]
-    old = chaos("run", *paths, "--airflow", version, cwd=project, out=project / version)
-    assert {name: codes(it) for name, it in old.scenarios.items()} == {"hasty": ["retry-wait"], "tardy": ["retry-wait"]}
+def test_a_wrong_deadline_is_found_where_airflow_stores_none(tmp_path, version):
+    names = ("hasty", "tardy")
+    with_psycopg_3 = {"requirements.txt": "psycopg[binary]", **FILES}  # the DAGs use it, and older Airflow does not
+    write_project(tmp_path, {name: SCENARIOS[name] for name in names}, files=with_psycopg_3)
+    old = chaos("run", "--airflow", version, cwd=tmp_path, out=tmp_path / "out")
+    assert {name: codes(it) for name, it in old.scenarios.items()} == {name: ["retry-wait"] for name in names}
