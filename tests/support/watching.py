@@ -1,5 +1,6 @@
 """Starts the command line in the background, and keeps note of every process that it starts."""
 
+import atexit
 import contextlib
 import json
 import subprocess
@@ -24,6 +25,7 @@ class Watched:
         self._log = out.with_suffix(".log")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
+        atexit.register(self.process.terminate)  # a test that fails must not leave its stack running
 
     @property
     def text(self):
