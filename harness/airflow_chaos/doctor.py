@@ -10,12 +10,12 @@ from typing import Literal, NoReturn
 import psutil
 
 from airflow_chaos.errors import ChaosError
-from airflow_chaos.report.wording import counted
 from airflow_chaos.scenario.loading import load_scenarios
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cache_folder
 from airflow_chaos.stack.environment import airflow_python, installed_version, resolve_version
 from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
+from airflow_chaos.wording import count
 
 _GB = 1024**3
 
@@ -44,7 +44,7 @@ def examine(load_project: Callable[[], Project] | None, project: Project) -> Ite
             project = load_project()
             folder = project.root / "scenarios"
             scenarios = load_scenarios([folder], project) if folder.is_dir() else []
-            yield Line("ok", "Project", f"{project.root}, with {counted(len(scenarios), 'scenario')}")
+            yield Line("ok", "Project", f"{project.root}, with {count(len(scenarios), 'scenario')}")
         except ChaosError as error:
             yield Line("problem", "Project", str(error), error.exit_code)
     else:
@@ -55,7 +55,7 @@ def examine(load_project: Callable[[], Project] | None, project: Project) -> Ite
 
 def _machine() -> Iterator[Line]:
     free = psutil.virtual_memory().available / _GB
-    text = f"{counted(os.cpu_count() or 1, 'core')}, {free:.1f} GB of memory available"
+    text = f"{count(os.cpu_count() or 1, 'core')}, {free:.1f} GB of memory available"
     yield Line("ok", "Machine", text) if free >= 2 else Line("warning", "Machine", f"{text}. Try --jobs 2.")
     yield _folder("Cache", cache_folder(), "Set AIRFLOW_CHAOS_CACHE to a writable folder with free space.")
     yield _folder("Stacks", Path("/tmp"), "Stacks live there, so make it writable and free some space.")

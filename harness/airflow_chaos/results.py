@@ -9,6 +9,7 @@ from airflow_chaos.frozen import Frozen
 from airflow_chaos.scenario.model import Expect
 
 Verdict = Literal["pass", "fail", "caught", "inconclusive", "skipped"]
+_ON_THE_WAY = ("none", "scheduled", "queued")
 
 
 class Finding(Frozen):
@@ -36,6 +37,10 @@ class TaskResult(Frozen):
     waits_s: tuple[float, ...] = ()
     states: tuple[str, ...] = ()
     callbacks: dict[str, int] = {}
+
+    def states_beside(self, named: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """The states to hold against a list. Those on the way to a try count only if it names them."""
+        return tuple(state for state in self.states if state not in _ON_THE_WAY or state in named)
 
 
 class Span(Frozen):

@@ -8,11 +8,11 @@ from markdown_it import MarkdownIt
 from support import results as made
 
 from airflow_chaos.errors import InputError
-from airflow_chaos.report.digest import Digest
 from airflow_chaos.report.expectations import expected_and_observed
 from airflow_chaos.report.files import read_results, write_reports, write_results
 from airflow_chaos.report.junit import render_junit
 from airflow_chaos.report.markdown import render_markdown
+from airflow_chaos.report.overview import Overview
 from airflow_chaos.report.page import render_page
 from airflow_chaos.report.timeline import chart
 from airflow_chaos.results import Finding, Span, Timeline
@@ -60,7 +60,7 @@ def test_defects_are_grouped_and_wrong_data_comes_first():
     slow = made.failed("slow", findings=(Finding(code="retry-wait", task="load", message="Too soon."),))
     elsewhere = made.failed("red", run_state="failed", findings=(made.duplicate_rows(subject="items"),))
     mapped = made.failed("b", findings=(made.duplicate_rows(task="load[2]"),))
-    defects = Digest(made.run_of(slow, elsewhere, made.failed("a"), mapped)).defects("fail")
+    defects = Overview(made.run_of(slow, elsewhere, made.failed("a"), mapped)).defects("fail")
     assert [[scenario.name for scenario in defect.scenarios] for defect in defects] == [["a", "b"], ["red"], ["slow"]]
 
 

@@ -11,13 +11,13 @@ from airflow_chaos.checks.expectations import why_run_failed
 from airflow_chaos.checks.poisoned_retry import input_was_cleaned_up
 from airflow_chaos.checks.retry_model import backs_off, retry_budget
 from airflow_chaos.checks.touch import Touches
-from airflow_chaos.checks.wording import count, names, quote
 from airflow_chaos.checks.xcom import describe_push, pushes_over
 from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.history import Compared, FileWritten, Refused
 from airflow_chaos.results import Advice
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.vocabulary import LASTING_KINDS
+from airflow_chaos.wording import count, names, quote
 
 _LARGE_XCOM = 48 * 1024  # bytes; what Airflow itself once allowed
 _SUSPENDED = frozenset({"deferred", "up_for_reschedule", "awaiting_input"})

@@ -7,10 +7,10 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest, Instance, Step
 from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.touch import stopped_by_fail_fast
-from airflow_chaos.checks.wording import count, times
 from airflow_chaos.history import History
 from airflow_chaos.results import Finding
 from airflow_chaos.scenario.vocabulary import EXPLORED
+from airflow_chaos.wording import count, times
 
 _STATES = {"retry": "up_for_retry", "failure": "failed", "success": "success"}
 

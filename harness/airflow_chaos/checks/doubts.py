@@ -6,7 +6,6 @@ from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.poisoned_retry import tolerated_addresses
 from airflow_chaos.checks.retry_wait import retries_of
 from airflow_chaos.checks.touch import Touches
-from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import (
     MAIN,
     Aborted,
@@ -23,6 +22,7 @@ from airflow_chaos.history import (
 )
 from airflow_chaos.scenario.model import Fault
 from airflow_chaos.scenario.vocabulary import EXPLORED
+from airflow_chaos.wording import quote, sentence, try_of
 
 
 def spoilers(digest: Digest) -> list[str]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import once_per_task
 from airflow_chaos.checks.transitions import unexpected
-from airflow_chaos.checks.wording import sentence, try_of
 from airflow_chaos.history import CodeEnded, CodeStarted, History, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import sentence, try_of
 
 _DEATH_NOTICED_WITHIN = 2  # seconds; a death is seen from outside, and so a little late
 

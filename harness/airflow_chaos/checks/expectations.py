@@ -8,13 +8,11 @@ from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.retry_model import describe_wait
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE
 from airflow_chaos.checks.summary import task_results
-from airflow_chaos.checks.wording import count, listing, names, quote, times, tries, try_of
 from airflow_chaos.history import MAIN, History, Settled, Stalled, Try
 from airflow_chaos.results import Finding, TaskResult
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.model import TaskExpectation, Wait
-
-_ONLY_IF_NAMED = frozenset({"scheduled", "queued", "none"})
+from airflow_chaos.wording import count, listing, names, quote, task_of, times, tries, try_of
 
 
 def check_expectations(history: History) -> Iterator[Finding]:
@@ -62,7 +60,7 @@ def _tasks(digest: Digest) -> Iterator[Finding]:
     for label, result in task_results(digest).items() if expected_tasks else ():
         by_key[label][label] = result
         if result.state != "removed":
-            by_key[label.partition("[")[0]][label] = result
+            by_key[task_of(label)][label] = result
     for key, expected in expected_tasks.items():
         if not by_key[key]:
             yield _unmet("tasks", f"`expect` names `{key}`, but the run has no such task instance.", key)
@@ -84,7 +82,7 @@ def _task_differences(expected: TaskExpectation, result: TaskResult) -> Iterator
         waited = listing(map(format_duration, result.waits_s))
         yield "waits", wanted, f"it waited {waited}" if waited else "it waited for no retry"
     if expected.states is not None:
-        states = tuple(state for state in result.states if state not in _ONLY_IF_NAMED or state in expected.states)
+        states = result.states_beside(expected.states)
         if states != expected.states:
             yield "states", f"go [{', '.join(expected.states)}]", f"it went [{', '.join(states)}]"
     for kind, calls in expected.callbacks.items():

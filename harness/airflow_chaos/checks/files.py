@@ -10,10 +10,10 @@ from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.poisoned_retry import blocking_tasks
 from airflow_chaos.checks.rows import differences
 from airflow_chaos.checks.story import Story
-from airflow_chaos.checks.wording import count, listing, names, try_of
 from airflow_chaos.evidence import FileComparison
 from airflow_chaos.history import Compared, FileWritten, History, PartialFile, Requested, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import count, listing, names, try_of
 
 
 def check_partial_files(history: History) -> Iterator[Finding]:

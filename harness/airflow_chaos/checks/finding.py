@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow_chaos.history import History, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import task_of
 
 Check = Callable[[History], Iterable[Finding]]
 
@@ -18,7 +19,7 @@ def once_per_task(findings: Iterable[Finding]) -> Iterator[Finding]:
     """The first for each task and subject, since a thousand mapped instances share one defect."""
     seen = set()
     for finding in findings:
-        key = (finding.task or "").partition("[")[0], finding.subject
+        key = task_of(finding.task or ""), finding.subject
         if key not in seen:
             seen.add(key)
             yield finding

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from airflow_chaos.checks.finding import once_per_task
 from airflow_chaos.checks.transitions import unexpected
-from airflow_chaos.checks.wording import try_of
 from airflow_chaos.history import CodeStarted, History, TriesListed, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import try_of
 
 
 def check_listed_tries(history: History) -> Iterator[Finding]:

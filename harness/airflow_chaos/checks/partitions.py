@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
-from airflow_chaos.checks.wording import count, listing, names
 from airflow_chaos.history import Committed, FileWritten, History, PartitionChanged, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import count, listing, names
 
 _CODES = {"lost": "missing-rows", "altered": "changed-rows", "doubled": "duplicate-rows"}
 _VERBS = {"lost": "removed", "altered": "changed", "doubled": "doubled"}

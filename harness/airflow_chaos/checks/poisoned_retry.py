@@ -9,10 +9,10 @@ from airflow_chaos.checks.digest import FAILED, TRY_FAILED, Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
 from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
-from airflow_chaos.checks.wording import quote, sentence, try_of
 from airflow_chaos.history import CleanRun, CodeEnded, History, Refused, Try
 from airflow_chaos.results import Finding
 from airflow_chaos.scenario.vocabulary import EXPLORED
+from airflow_chaos.wording import quote, sentence, try_of
 
 _REMOVES = re.compile(r"\b(drop\s+table|rename\s+to)\b", re.IGNORECASE)
 

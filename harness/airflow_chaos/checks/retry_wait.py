@@ -12,10 +12,10 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest, Instance, Step
 from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.retry_model import backs_off, wait_after
-from airflow_chaos.checks.wording import try_of
 from airflow_chaos.history import History, RetryPlanned, Skipped
 from airflow_chaos.results import Finding
 from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.wording import try_of
 
 WAIT_TOLERANCE = 0.05  # seconds
 _EARLY_TOLERANCE = 1

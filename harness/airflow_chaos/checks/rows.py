@@ -11,10 +11,10 @@ from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.poisoned_retry import blocking_tasks
 from airflow_chaos.checks.story import Story, Suspect
-from airflow_chaos.checks.wording import count, quote, sentence
 from airflow_chaos.evidence import TableComparison
 from airflow_chaos.history import CallbackRan, CodeStarted, Committed, Compared, History, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import count, quote, sentence
 
 _NAME = r'(?:"[^"]+"|[\w$]+)'
 _WRITE = re.compile(

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE, Retry, retries_of, shortest_wait
-from airflow_chaos.checks.wording import sentence, try_of
 from airflow_chaos.history import Stalled, TaskState
 from airflow_chaos.results import Advice, Finding
 from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.wording import sentence, try_of
 
 _ADVICE_THAT_HOLDS = ("short-retry-budget",)  # the rest rests on callbacks and contacts, which were not seen
 

@@ -8,9 +8,9 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
-from airflow_chaos.checks.wording import quote, times
 from airflow_chaos.history import Compared, History, Requested
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import quote, times
 
 _Route = tuple[str, str, str]  # service, method, path
 _PART = re.compile(r"[^/?&=]+")

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.touch import Touches
-from airflow_chaos.checks.wording import sentence, try_of
 from airflow_chaos.history import Committed, Try
+from airflow_chaos.wording import sentence, try_of
 
 _HARMLESS = frozenset({"latency", "throttle", "clear"})  # a task need not notice these
 

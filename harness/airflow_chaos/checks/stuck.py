@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import FINISHED, Digest
 from airflow_chaos.checks.finding import about
-from airflow_chaos.checks.wording import listing
 from airflow_chaos.history import History, Stalled
 from airflow_chaos.results import Finding
 from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.wording import listing
 
 
 def check_progress(history: History) -> Iterator[Finding]:

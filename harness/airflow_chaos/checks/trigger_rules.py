@@ -10,10 +10,10 @@ from itertools import chain
 from airflow_chaos.checks.digest import FAILED, FINISHED, Digest, Instance, Step
 from airflow_chaos.checks.finding import once_per_task
 from airflow_chaos.checks.transitions import unexpected
-from airflow_chaos.checks.wording import listing
 from airflow_chaos.dagspec import TaskSpec
 from airflow_chaos.history import History, Try
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import listing
 
 _SUCCESS = frozenset({"success"})
 _NOT_FAILED = frozenset({"success", "skipped"})

@@ -6,9 +6,9 @@ from airflow_chaos.checks import repairs
 from airflow_chaos.checks.digest import FINISHED, Digest, Instance, Step
 from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
-from airflow_chaos.checks.wording import count, quote, tries
 from airflow_chaos.history import History
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import count, quote, tries
 
 
 def check_try_counts(history: History) -> Iterator[Finding]:

@@ -20,11 +20,11 @@ from airflow_chaos.checks.stuck import check_progress
 from airflow_chaos.checks.transitions import check_transitions
 from airflow_chaos.checks.trigger_rules import check_trigger_rules
 from airflow_chaos.checks.try_count import check_try_counts
-from airflow_chaos.checks.wording import names
 from airflow_chaos.checks.xcom import check_xcom
 from airflow_chaos.history import History, PartDied, Settled
 from airflow_chaos.results import Advice, Finding, ScenarioResult, Verdict
 from airflow_chaos.scenario import vocabulary
+from airflow_chaos.wording import names
 
 __all__ = ["Check", "check", "judge"]
 

@@ -5,12 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from airflow_chaos.report.wording import duration, task_of
 from airflow_chaos.results import Content, ScenarioResult
+from airflow_chaos.wording import duration, task_of
 
 Key = tuple[str, str]  # the aspect, and the task, table or file
 _WAIT_NOISE = 0.5  # seconds; waits are Airflow's computed ones, so only rounding differs
-_ON_THE_WAY = ("none", "scheduled", "queued")
 _SUSPENDED = ("up_for_reschedule", "deferred")
 # Where the first differs, so must these, and saying so again adds nothing.
 IMPLIES = {"state": ("states",), "tries": ("states", "waits")}
@@ -23,7 +22,7 @@ def facts_of(result: ScenarioResult, with_output: bool) -> dict[Key, Any]:
         values = {
             "state": task.state,
             "tries": task.tries,
-            "states": _course(task.states),
+            "states": _course(task.states_beside()),
             "waits": task.waits_s,
             "callbacks": tuple(sorted((kind, count) for kind, count in task.callbacks.items() if count)),
         }
@@ -39,10 +38,9 @@ def _course(states: Sequence[str]) -> tuple[str, ...]:
     """How often a sensor pokes is a matter of timing."""
     course: list[str] = []
     for state in states:
-        if state not in _ON_THE_WAY:
-            course.append(state)
-            if state in _SUSPENDED and course[-4:-2] == course[-2:]:
-                del course[-2:]
+        course.append(state)
+        if state in _SUSPENDED and course[-4:-2] == course[-2:]:
+            del course[-2:]
     return tuple(course)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from airflow_chaos.compare.facts import IMPLIES, Key, agree, describe, facts_of
 from airflow_chaos.compare.model import Change, Kind, Note
 from airflow_chaos.dagspec import Interval
-from airflow_chaos.report.wording import task_of
 from airflow_chaos.results import ScenarioResult
+from airflow_chaos.wording import task_of
 
 Defects = dict[tuple[str, str, str | None], str]  # code, task and subject: the message
 

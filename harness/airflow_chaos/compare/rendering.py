@@ -14,8 +14,8 @@ from airflow_chaos.report.junit import render_junit
 from airflow_chaos.report.markdown import render_block
 from airflow_chaos.report.page import TEMPLATES, environment
 from airflow_chaos.report.terminal import Terminal
-from airflow_chaos.report.wording import counted, listed
 from airflow_chaos.results import Results, ScenarioResult, Verdict
+from airflow_chaos.wording import count, listed
 
 _MOST_DRAWN = 200  # pairs of timelines
 
@@ -56,7 +56,7 @@ def _headline(comparison: Comparison) -> str:
         (len(comparison.of_kind("change")), "other change", "other changes"),
         (len(comparison.not_judged), "not judged", "not judged"),
     ]
-    found = ", ".join(counted(*count) for count in counts if count[0]) or "no change"
+    found = ", ".join(count(*each) for each in counts if each[0]) or "no change"
     return f"Airflow {comparison.before.airflow_version} to {comparison.after.airflow_version}: {found}"
 
 
@@ -64,7 +64,7 @@ def _scope(comparison: Comparison) -> str:
     failing = f", {len(comparison.failing_on_both):,} failing on both sides" if comparison.failing_on_both else ""
     once = any(change.aspect == "verdict" and not change.confirmed for change in comparison.changes)
     caveat = " Some changes rest on a single run of a side." if once else ""
-    return f"{counted(comparison.compared, 'scenario')} compared{failing}.{caveat}"
+    return f"{count(comparison.compared, 'scenario')} compared{failing}.{caveat}"
 
 
 def _blocks(section: Section) -> Iterator[Block]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from airflow_chaos.errors import InputError
-from airflow_chaos.report.wording import task_of
 from airflow_chaos.results import Finding, Results, ScenarioResult
+from airflow_chaos.wording import task_of
 
 
 class Defect(NamedTuple):

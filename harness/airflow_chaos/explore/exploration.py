@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from airflow_chaos.checks.wording import names
 from airflow_chaos.errors import InputError
 from airflow_chaos.explore.baseline import Defect
 from airflow_chaos.explore.cuts import Cut
@@ -20,6 +19,7 @@ from airflow_chaos.runner.run import describe_import_errors
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.mistakes import Mistake
 from airflow_chaos.stack.inspection import Inspection, Wanted
+from airflow_chaos.wording import names
 
 T = TypeVar("T")
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_chaos.checks.wording import names
 from airflow_chaos.explore.baseline import Defect, defects_in, excuse_known
 from airflow_chaos.explore.cuts import Cut
 from airflow_chaos.results import ScenarioResult
 from airflow_chaos.runner.session import Session
 from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.writing import to_yaml
+from airflow_chaos.wording import names
 
 FOLDER = "findings"
 

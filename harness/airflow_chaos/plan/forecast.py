@@ -11,11 +11,11 @@ from typing import Literal
 
 from airflow_chaos.checks.retry_model import wait_after
 from airflow_chaos.checks.touch import AIRFLOW_PARTS
-from airflow_chaos.checks.wording import count, tries
 from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.frozen import Frozen
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.model import At, Fault, Scenario
+from airflow_chaos.wording import count, tries
 
 DRIFT_PER_TRY = 5  # seconds that a try may take to start and fail, on a busy machine
 _MOST_TRIES = 200

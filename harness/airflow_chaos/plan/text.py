@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from airflow_chaos.checks.retry_model import describe_wait
-from airflow_chaos.checks.wording import count
 from airflow_chaos.plan.budgets import TaskBudget
 from airflow_chaos.scenario.durations import format_duration
+from airflow_chaos.wording import count
 
 if TYPE_CHECKING:
     from airflow_chaos.plan.planning import Plan

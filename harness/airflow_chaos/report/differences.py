@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from airflow_chaos.evidence import FileComparison, Row, Sample, TableComparison
-from airflow_chaos.report.wording import counted
 from airflow_chaos.results import Finding
+from airflow_chaos.wording import count
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ def differences(finding: Finding, samples: int) -> Differences | None:
 def _multiplicity(sample: Sample) -> str:
     if sample.count == 1:
         return "extra"
-    return counted(sample.count, "time") + (f", not {sample.clean_count:,}" if sample.clean_count else "")
+    return count(sample.count, "time") + (f", not {sample.clean_count:,}" if sample.clean_count else "")
 
 
 def _table_caption(table: TableComparison, name: str) -> str:
     kinds = {"extra": table.duplicated, "missing": table.missing, "changed": table.changed}
-    parts = ", ".join(filter(None, [*(f"{count:,} {kind}" for kind, count in kinds.items() if count), table.shape]))
-    return f"{name} has {counted(table.rows, 'row')}; a clean run leaves {table.clean_rows:,}" + (
+    parts = ", ".join(filter(None, [*(f"{number:,} {kind}" for kind, number in kinds.items() if number), table.shape]))
+    return f"{name} has {count(table.rows, 'row')}; a clean run leaves {table.clean_rows:,}" + (
         f" ({parts})." if parts else "."
     )
 
 
 def _file_caption(file: FileComparison) -> str:
-    ours = "is missing" if file.status == "missing" else f"has {counted(file.bytes, 'byte')}"
-    clean = "no such file" if file.status in ("extra", "leftover") else counted(file.clean_bytes, "byte")
+    ours = "is missing" if file.status == "missing" else f"has {count(file.bytes, 'byte')}"
+    clean = "no such file" if file.status in ("extra", "leftover") else count(file.clean_bytes, "byte")
     return f"{file.path} {ours}; a clean run leaves {clean}."

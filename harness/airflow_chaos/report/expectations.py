@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from airflow_chaos.report.wording import counted, duration, listed, task_of
+from airflow_chaos.checks.retry_model import describe_wait
 from airflow_chaos.results import ScenarioResult, TaskResult
 from airflow_chaos.scenario.durations import format_duration
-from airflow_chaos.scenario.model import TableExpectation, TaskExpectation, Wait
+from airflow_chaos.scenario.model import TableExpectation, TaskExpectation
+from airflow_chaos.wording import count, duration, listed, task_of
 
 _OF_THE_RUN = ("run", "finishes_within")  # subjects of findings
-_ONLY_IF_NAMED = ("scheduled", "queued", "none")
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,13 @@ def _is_instance(label: str, name: str) -> bool:
 
 
 def _expected(wanted: TaskExpectation) -> str:
-    waits = None if wanted.waits is None else [_range(wait) for wait in wanted.waits]
+    waits = None if wanted.waits is None else [describe_wait(wait) for wait in wanted.waits]
     return _describe(wanted.state, wanted.tries, waits, wanted.states, list(wanted.callbacks.items()))
 
 
 def _observed(task: TaskResult, wanted: TaskExpectation) -> str:
     waits = [duration(wait) for wait in task.waits_s] if task.waits_s or wanted.waits is not None else None
-    states = None
-    if wanted.states is not None:
-        states = tuple(state for state in task.states if state not in _ONLY_IF_NAMED or state in wanted.states)
+    states = None if wanted.states is None else task.states_beside(wanted.states)
     callbacks = [(str(kind), task.callbacks.get(kind, 0)) for kind in wanted.callbacks]
     return _describe(task.state, task.tries, waits, states, callbacks)
 
@@ -66,17 +64,13 @@ def _describe(
 ) -> str:
     parts = [
         state,
-        None if tries is None else counted(tries, "try", "tries"),
+        None if tries is None else count(tries, "try", "tries"),
         None if waits is None else f"waits {' then '.join(waits)}" if waits else "no wait",
-        *(counted(count, f"{kind} callback") for kind, count in callbacks),
+        *(count(number, f"{kind} callback") for kind, number in callbacks),
     ]
     return "\n".join(filter(None, [", ".join(filter(None, parts)), " → ".join(states or ())]))
 
 
-def _range(wait: Wait) -> str:
-    return "..".join(dict.fromkeys(map(format_duration, (wait.low, wait.high))))
-
-
 def _expected_table(table: TableExpectation) -> str:
-    rows = "" if table.rows is None else counted(table.rows, "row")
+    rows = "" if table.rows is None else count(table.rows, "row")
     return ", ".join(filter(None, [rows, f"unique ({', '.join(table.unique)})" if table.unique else ""]))

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from airflow_chaos.report.differences import Differences, differences
-from airflow_chaos.report.digest import Defect, Digest
+from airflow_chaos.report.overview import Defect, Overview
+from airflow_chaos.report.text import head, one_line, printable
 from airflow_chaos.report.trends import flaky_within
-from airflow_chaos.report.wording import counted, head, listed, one_line, printable
 from airflow_chaos.results import Finding, ScenarioResult, Verdict
+from airflow_chaos.wording import count, listed
 
 MOST_LISTED = 30  # of each kind; report.html has the rest
 _SAMPLES = 3
@@ -41,28 +42,28 @@ class Code:
 Block = Heading | Prose | Code | Differences
 
 
-def explain_run(digest: Digest) -> Iterator[list[Block]]:
+def explain_run(overview: Overview) -> Iterator[list[Block]]:
     """Sections, worst first. Each opens with a heading."""
-    failures = [_explain_failure(defect) for defect in digest.defects("fail")]
-    failures += _explain_reasons(digest, "fail")
-    caught = [_explain_caught(defect, digest.twins(defect)) for defect in digest.defects("caught")]
-    for sections in failures, _explain_reasons(digest, "inconclusive"), caught:
+    failures = [_explain_failure(defect) for defect in overview.defects("fail")]
+    failures += _explain_reasons(overview, "fail")
+    caught = [_explain_caught(defect, overview.twins(defect)) for defect in overview.defects("caught")]
+    for sections in failures, _explain_reasons(overview, "inconclusive"), caught:
         yield from sections[:MOST_LISTED]
         if len(sections) > MOST_LISTED:
             yield [Heading(f"And {len(sections) - MOST_LISTED:,} more like these, in report.html")]
 
 
-def explain_limits(digest: Digest) -> Iterator[list[Block]]:
+def explain_limits(overview: Overview) -> Iterator[list[Block]]:
     """Sections on what changes no verdict, and on what was and was not compared."""
     lists = {
-        "Flaky: repeats disagreed": [f"{name}: {verdicts}" for name, verdicts in flaky_within(digest.results)],
+        "Flaky: repeats disagreed": [f"{name}: {verdicts}" for name, verdicts in flaky_within(overview.results)],
         "Skipped": [
             f"{listed([scenario.name for scenario in scenarios], 5)}: {' '.join(reasons)}"
-            for reasons, scenarios in digest.by_reason("skipped").items()
+            for reasons, scenarios in overview.by_reason("skipped").items()
         ],
-        "Advice": list(_advice_lines(digest)),
-        "Columns ignored": [f"{column}: {why}" for column, why in digest.ignored_columns],
-        digest.cuts: [f"{dag}: {cuts.tried:,} of {cuts.found:,}" for dag, cuts in digest.results.cuts.items()],
+        "Advice": list(_advice_lines(overview)),
+        "Columns ignored": [f"{column}: {why}" for column, why in overview.ignored_columns],
+        overview.cuts: [f"{dag}: {cuts.tried:,} of {cuts.found:,}" for dag, cuts in overview.results.cuts.items()],
     }
     for title, lines in lists.items():
         if len(lines) > MOST_LISTED:
@@ -71,8 +72,8 @@ def explain_limits(digest: Digest) -> Iterator[list[Block]]:
             yield [Heading(title), *map(Prose, lines)]
 
 
-def _advice_lines(digest: Digest) -> Iterator[str]:
-    for messages in digest.advice.values():
+def _advice_lines(overview: Overview) -> Iterator[str]:
+    for messages in overview.advice.values():
         lines = [f"{listed(dags, 1)}: {message}" for message, dags in messages.items()]
         if len(lines) > _ADVICE_OF_A_KIND:
             lines[_ADVICE_OF_A_KIND - 1 :] = [
@@ -117,20 +118,20 @@ def _explain_caught(defect: Defect, twins: Sequence[ScenarioResult]) -> list[Blo
     return blocks + [Prose(twin.name, "Same fault, no harm", "pass") for twin in twins[:3]]
 
 
-def _explain_reasons(digest: Digest, verdict: Verdict) -> list[list[Block]]:
+def _explain_reasons(overview: Overview, verdict: Verdict) -> list[list[Block]]:
     return [
         [
             Heading(listed([scenario.name for scenario in scenarios], 3), verdict),
             *map(Prose, reasons),
             *explain_setting(scenarios[0]),
         ]
-        for reasons, scenarios in digest.by_reason(verdict).items()
+        for reasons, scenarios in overview.by_reason(verdict).items()
     ]
 
 
 def _seen_in(scenarios: Sequence[ScenarioResult]) -> Prose:
     names = list(dict.fromkeys(scenario.name for scenario in scenarios))
-    return Prose(listed(names, 4), "Scenario" if len(names) == 1 else counted(len(names), "scenario"))
+    return Prose(listed(names, 4), "Scenario" if len(names) == 1 else count(len(names), "scenario"))
 
 
 def sample_cells(rows: Differences) -> list[list[str]]:

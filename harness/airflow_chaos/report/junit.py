@@ -3,9 +3,9 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from airflow_chaos.report.digest import Digest
 from airflow_chaos.report.explaining import explain_scenario, plain_text
-from airflow_chaos.report.wording import one_line
+from airflow_chaos.report.overview import Overview
+from airflow_chaos.report.text import one_line
 from airflow_chaos.results import Results, ScenarioResult
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}
@@ -14,7 +14,7 @@ _ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}
 def render_junit(results: Results) -> str:
     scenarios = list(results.scenarios)
     if results.interrupted:  # or CI would show the part that ran as a green suite
-        reasons = tuple(Digest(results).caveats)
+        reasons = tuple(Overview(results).caveats)
         scenarios.append(
             ScenarioResult(name="the whole run", dag="airflow-chaos", verdict="inconclusive", reasons=reasons)
         )

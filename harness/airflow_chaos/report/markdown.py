@@ -4,29 +4,30 @@ import re
 from collections.abc import Sequence
 
 from airflow_chaos.report.differences import Differences
-from airflow_chaos.report.digest import Digest
 from airflow_chaos.report.explaining import Block, Code, Heading, Prose, explain_limits, explain_run, sample_cells
+from airflow_chaos.report.overview import Overview
+from airflow_chaos.report.text import printable, quoted_parts
 from airflow_chaos.report.trends import changes, trends
-from airflow_chaos.report.wording import listed, printable, quoted_parts
 from airflow_chaos.results import Results
+from airflow_chaos.wording import listed
 
 # An underscore inside a word is plain already, and names are easier to read with it left alone.
 _SYNTAX = re.compile(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?=\s)")
 
 
 def render_markdown(results: Results, earlier: Sequence[Results]) -> str:
-    digest = Digest(results)
+    overview = Overview(results)
     parts = [
-        f"## airflow-chaos: {digest.headline}",
-        _escape(f"{digest.tally}. Airflow {results.airflow_version}. Proxy: {results.proxy}."),
-        *(f"> {_prose(notice)}" for notice in (*digest.caveats, *results.notices)),
+        f"## airflow-chaos: {overview.headline}",
+        _escape(f"{overview.tally}. Airflow {results.airflow_version}. Proxy: {results.proxy}."),
+        *(f"> {_prose(notice)}" for notice in (*overview.caveats, *results.notices)),
     ]
     if earlier:
         for title, changed in changes(trends([*earlier, results])).items():
             parts.append(render_block(Prose(listed([trend.latest.name for trend in changed], 10), title)))
-    for section in explain_run(digest):
+    for section in explain_run(overview):
         parts += map(render_block, section)
-    for heading, *lines in explain_limits(digest):
+    for heading, *lines in explain_limits(overview):
         parts += [render_block(heading), "\n".join(f"- {render_block(line)}" for line in lines)]
     parts.append("`report.html` has every scenario's timeline and logs.")
     return "\n\n".join(parts) + "\n"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import get_args
 
-from airflow_chaos.report.digest import worst_first
-from airflow_chaos.report.wording import task_of
+from airflow_chaos.report.overview import worst_first
 from airflow_chaos.results import ScenarioResult
 from airflow_chaos.scenario.model import Point
+from airflow_chaos.wording import task_of
 
 Column = tuple[str, str]  # "drop warehouse", "after_commit"
 _POINTS = get_args(Point)

@@ -14,11 +14,12 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from airflow_chaos.report import trends, wording
+from airflow_chaos import wording
+from airflow_chaos.report import text, trends
 from airflow_chaos.report.differences import differences
-from airflow_chaos.report.digest import Digest, worst_first
 from airflow_chaos.report.expectations import expected_and_observed
 from airflow_chaos.report.matrix import matrix
+from airflow_chaos.report.overview import Overview, worst_first
 from airflow_chaos.report.timeline import chart
 from airflow_chaos.results import Results, ScenarioResult
 
@@ -55,7 +56,7 @@ def environment() -> Environment:
     jinja = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
-        finalize=lambda value: wording.printable(value) if type(value) is str else value,
+        finalize=lambda value: text.printable(value) if type(value) is str else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -63,7 +64,7 @@ def environment() -> Environment:
         # Compiling the templates takes several times as long as a small report does.
         bytecode_cache=FileSystemBytecodeCache(pattern="airflow-chaos-%s.cache"),
     )
-    jinja.filters.update(counted=wording.counted, duration=wording.duration, head=wording.head, tail=wording.tail)
+    jinja.filters.update(counted=wording.count, duration=wording.duration, head=text.head, tail=text.tail)
     jinja.filters.update(path=quote, prose=_prose)
     jinja.globals.update(
         chart=chart,
@@ -75,16 +76,16 @@ def environment() -> Environment:
 
 
 def _prose(message: str) -> Markup:
-    parts = wording.quoted_parts(wording.printable(message))
+    parts = text.quoted_parts(text.printable(message))
     return Markup().join(Markup("<code>{}</code>").format(part) if quoted else escape(part) for part, quoted in parts)
 
 
 def render_page(results: Results, earlier: Sequence[Results]) -> str:
-    digest = Digest(results)
+    overview = Overview(results)
     scenarios = worst_first(results.scenarios)
     anchors = list(_anchors(scenarios))
     anchor_by_id = {id(scenario): anchor for scenario, anchor in zip(scenarios, anchors, strict=True)}
-    failures, caught = digest.defects("fail"), digest.defects("caught")
+    failures, caught = overview.defects("fail"), overview.defects("caught")
     opened = {id(defect.scenario) for defect in (failures or caught)[:_OPEN_AT_FIRST]}
     nights = [*earlier, results][-_NIGHTS_SHOWN:]
     every_trend = trends.trends(nights)
@@ -93,12 +94,12 @@ def render_page(results: Results, earlier: Sequence[Results]) -> str:
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     context: dict[str, Any] = {
         "results": results,
-        "digest": digest,
+        "overview": overview,
         "failures": failures,
         "caught": caught,
         "matrix": matrix(scenarios),
         "nights": nights,
-        "night_counts": [Digest(night).counts for night in nights],
+        "night_counts": [Overview(night).counts for night in nights],
         "changes": trends.changes(every_trend),
         "recoveries": recoveries[:_RECOVERIES_SHOWN],
         "more_recoveries": len(recoveries[_RECOVERIES_SHOWN:]),

@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from airflow_chaos.report.digest import Digest
 from airflow_chaos.report.explaining import Block, Heading, Prose, explain_limits, explain_run, plain_text
 from airflow_chaos.report.masking import mask_patterns, mask_results
-from airflow_chaos.report.wording import duration, one_line, printable
+from airflow_chaos.report.overview import Overview
+from airflow_chaos.report.text import one_line, printable
 from airflow_chaos.results import Results, ScenarioResult
+from airflow_chaos.wording import duration
 
 if TYPE_CHECKING:
     from airflow_chaos.report.live import LiveLine
@@ -69,18 +70,18 @@ class Terminal:
     def summary(self, results: Results, folder: Path) -> None:
         if self._live:
             self._live.stop()
-        digest = Digest(mask_results(results))
+        overview = Overview(mask_results(results))
         # The defects come last, where the eye is when the command ends.
-        for section in *explain_limits(digest), *explain_run(digest):
+        for section in *explain_limits(overview), *explain_run(overview):
             self._print("")
             for block in section:
                 self.print_block(block)
         self._print("")
-        for caveat in digest.caveats:
+        for caveat in overview.caveats:
             self.notice(caveat)
         took = f" in {duration(results.wall_s)}" if results.wall_s else ""
         style = _STYLES[{0: "pass", 1: "fail"}.get(results.exit_code, "inconclusive")]
-        self._print(digest.tally + took, "" if results.interrupted else style)
+        self._print(overview.tally + took, "" if results.interrupted else style)
         self._print(f"Report: {one_line(str(folder / 'report.html'))}")
 
     def print_block(self, block: Block) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from airflow_chaos.report.wording import counted, duration, task_of
 from airflow_chaos.results import FaultResult, ScenarioResult, Span
+from airflow_chaos.wording import count, duration, task_of
 
 # Widths before they are scaled to the page. A stretch of d seconds gets log(1 + d), so five minutes get 5.7.
 _NARROWEST_STRETCH = 0.1
@@ -139,7 +139,7 @@ def _outcome(scenario: ScenarioResult, name: str) -> str:
     task = scenario.tasks.get(name)
     if task is None:
         return ""
-    return task.state + (f", {counted(task.tries, 'try', 'tries')}" if task.tries > 1 else "")
+    return task.state + (f", {count(task.tries, 'try', 'tries')}" if task.tries > 1 else "")
 
 
 def _errors(name: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:

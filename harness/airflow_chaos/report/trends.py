@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
-from airflow_chaos.report.digest import worst_first
+from airflow_chaos.report.overview import worst_first
 from airflow_chaos.results import Results, ScenarioResult
 
 KINDS = {"new": "Newly failing", "flaky": "Flaky", "fixed": "Fixed", "gone": "Failed before, and not run now"}

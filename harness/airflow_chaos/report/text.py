@@ -1,9 +1,7 @@
-"""Small pieces of text that every report spells the same way."""
+"""Makes any text, a user's included, fit to show."""
 
 import re
-from collections.abc import Iterator, Sequence
-
-from airflow_chaos.scenario.durations import format_duration
+from collections.abc import Iterator
 
 # What XML forbids, what a terminal obeys, and what reverses the text around it. Tab and newline are left.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -23,25 +21,6 @@ def quoted_parts(message: str) -> Iterator[tuple[str, bool]]:
     """Each part of a message, and whether it stood between backticks, as names and SQL do."""
     for index, part in enumerate(_QUOTED.split(message)):
         yield part, index % 2 == 1
-
-
-def task_of(label: str) -> str:
-    """`load` for `load[2]`."""
-    return label.partition("[")[0]
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def listed(names: Sequence[str], limit: int) -> str:
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return "; ".join(names[:limit]) + rest
-
-
-def duration(seconds: float) -> str:
-    """A measured time, without the digits that are noise."""
-    return format_duration(round(seconds, 3 if seconds < 0.01 else 2 if seconds < 0.1 else 1 if seconds < 10 else 0))
 
 
 def head(text: str, limit: int) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from airflow_chaos.report.wording import counted, task_of
 from airflow_chaos.results import Finding, Results, ScenarioResult, Verdict
 from airflow_chaos.scenario.vocabulary import CODES
+from airflow_chaos.wording import count, task_of
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "caught", "pass", "skipped")
 _COUNTED_AS = {"fail": "failed", "pass": "passed"}
@@ -63,7 +63,7 @@ class Defect:
 
 
 @dataclass(frozen=True)
-class Digest:
+class Overview:
     results: Results
 
     def having(self, verdict: Verdict) -> list[ScenarioResult]:
@@ -114,25 +114,23 @@ class Digest:
     @property
     def tally(self) -> str:
         """Such as "5 scenarios: 1 failed, 4 passed"."""
-        parts = [f"{count:,} {_COUNTED_AS.get(verdict, verdict)}" for verdict, count in self.counts.items()]
-        return counted(len(self.results.scenarios), "scenario") + (": " + ", ".join(parts) if parts else "")
+        parts = [f"{number:,} {_COUNTED_AS.get(verdict, verdict)}" for verdict, number in self.counts.items()]
+        return count(len(self.results.scenarios), "scenario") + (": " + ", ".join(parts) if parts else "")
 
     @property
     def headline(self) -> str:
         counts = self.counts
         if "fail" in counts:
-            failed = f"{counts['fail']:,} of {counted(len(self.results.scenarios), 'scenario')} failed"
+            failed = f"{counts['fail']:,} of {count(len(self.results.scenarios), 'scenario')} failed"
             defects = len(self.defects("fail"))
-            return f"{failed}, showing {counted(defects, 'defect')}" if defects else failed
+            return f"{failed}, showing {count(defects, 'defect')}" if defects else failed
         if self.results.interrupted:
             return "The run was interrupted before it had tested everything"
         if "inconclusive" in counts:
-            return f"{counted(counts['inconclusive'], 'scenario')} proved nothing; none failed"
+            return f"{count(counts['inconclusive'], 'scenario')} proved nothing; none failed"
         if "caught" in counts:
-            return f"Nothing new is broken; {counted(len(self.defects('caught')), 'known defect')} caught"
-        return (
-            f"{counted(counts['pass'], 'scenario')} passed; none failed" if "pass" in counts else "Nothing was tested"
-        )
+            return f"Nothing new is broken; {count(len(self.defects('caught')), 'known defect')} caught"
+        return f"{count(counts['pass'], 'scenario')} passed; none failed" if "pass" in counts else "Nothing was tested"
 
     @property
     def caveats(self) -> list[str]:
@@ -171,7 +169,7 @@ class Digest:
         """Such as "Tried 12 of 40 cuts found"; empty outside `explore`."""
         cuts = self.results.cuts.values()
         tried, found = sum(cut.tried for cut in cuts), sum(cut.found for cut in cuts)
-        return f"Tried {tried:,} of {counted(found, 'cut')} found" if cuts else ""
+        return f"Tried {tried:,} of {count(found, 'cut')} found" if cuts else ""
 
 
 def severity(finding: Finding) -> int:

@@ -1,9 +1,13 @@
-"""Small pieces of the sentences in findings."""
+"""Small pieces of the sentences in findings, reports and plans."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
-from airflow_chaos.history import Try
+from airflow_chaos.scenario.durations import format_duration
+
+if TYPE_CHECKING:
+    from airflow_chaos.history import Try
 
 _NAMES_SHOWN = 5
 
@@ -37,7 +41,23 @@ def names(items: Iterable[str]) -> str:
     return listing(f"`{item}`" for item in items)
 
 
-def try_of(of: Try) -> str:
+def listed(phrases: Sequence[str], limit: int) -> str:
+    """For phrases that may hold commas, as the names of scenarios do."""
+    rest = f" and {len(phrases) - limit:,} more" if len(phrases) > limit else ""
+    return "; ".join(phrases[:limit]) + rest
+
+
+def duration(seconds: float) -> str:
+    """A measured time, without the digits that are noise."""
+    return format_duration(round(seconds, 3 if seconds < 0.01 else 2 if seconds < 0.1 else 1 if seconds < 10 else 0))
+
+
+def task_of(label: str) -> str:
+    """`load` for `load[2]`."""
+    return label.partition("[")[0]
+
+
+def try_of(of: "Try") -> str:
     return f"try {of.number} of `{of.label}`"
 
 
