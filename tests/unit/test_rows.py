@@ -96,6 +96,18 @@ def test_rounding_is_no_change_but_a_real_difference_is(warehouse, kind, pairs, 
     assert found == ({"t": {"changed": changed}} if changed else {})
 
 
+@pytest.mark.parametrize("key", ["i", "0"])
+def test_a_change_cannot_hide_among_close_values(warehouse, key):
+    # Each value is within rounding of the next, all the way from the lowest of one run to the highest of the other.
+    load = f"CREATE TABLE t AS SELECT {key} k, (50 + i * 0.0003)::real v FROM generate_series(1, 100) i;"
+    assert "changed" in check(warehouse, "", load, load + "UPDATE t SET v = v + 0.01")["t"]
+
+
+def test_roundings_that_change_places_are_no_change(warehouse):
+    load = "INSERT INTO t VALUES ({}, 0.6), ({}, 0.6000000000000001)"
+    assert check(warehouse, "CREATE TABLE t (k int, v float8)", load.format(1, 2), load.format(2, 1)) == {}
+
+
 def test_partitions_children_and_materialized_views_count_once(warehouse):
     setup = """
         CREATE TABLE p (k int) PARTITION BY RANGE (k); CREATE TABLE base (k int); CREATE TABLE kid () INHERITS (base);

@@ -69,6 +69,27 @@ def test_source_ids_that_count_from_one_are_not_taken_for_references(warehouse):
     assert outcome(warehouse.compare(load * 2)) == {"orders": {"duplicated": 1}, "customers": {"duplicated": 1}}
 
 
+def test_an_id_that_keeps_its_values_is_not_taken_for_the_key_of_its_own_row(warehouse):
+    load = "CREATE TABLE t (id serial, order_id int, v int); INSERT INTO t (order_id, v) VALUES (1, 1), (2, 2), (3, 3);"
+    again = "UPDATE t SET v = v + 1; INSERT INTO t (order_id, v) VALUES (1, 9)"
+    assert check(warehouse, "", load, load + again) == {"t": {"changed": 3, "duplicated": 1}}
+
+
+def test_a_reference_is_guessed_beside_a_rounded_sum(warehouse):
+    setup = "CREATE TABLE customers (id serial, name text); CREATE TABLE totals (buyer_id int, total float8);"
+    load = "INSERT INTO customers (name) VALUES ('a'); INSERT INTO totals SELECT id, {} FROM customers;"
+    burnt = "SELECT nextval('customers_id_seq');" + load.format("0.6000000000000001")
+    assert check(warehouse, setup, load.format("0.6"), burnt) == {}
+
+
+def test_a_load_time_far_down_a_table_is_found(warehouse):
+    load = "CREATE TABLE t AS SELECT i, CASE WHEN i > 2000 THEN '{}' END note FROM generate_series(1, 2001) i"
+    assert (
+        "within the run"
+        in warehouse.learn("", load.format(THEN), at=THEN).databases["postgres"].plans["t"].masks["note"][0].reason
+    )
+
+
 def test_random_keys_and_a_tree(warehouse):
     setup = """CREATE TABLE a (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), v int);
         CREATE TABLE b (owner uuid, v int);

@@ -7,16 +7,7 @@ import psycopg
 from airflow_chaos.frozen import Frozen
 from airflow_chaos.scenario.project import TableRule
 from airflow_chaos.warehouse import volatile_columns
-from airflow_chaos.warehouse.catalog import (
-    Connection,
-    Database,
-    DsnOf,
-    Table,
-    connect,
-    digest_query,
-    explain_failure,
-    fetch_row,
-)
+from airflow_chaos.warehouse.catalog import Connection, Database, DsnOf, Table, connect, explain_failure
 from airflow_chaos.warehouse.masks import Plan, Side
 from airflow_chaos.warehouse.naming import learn_patterns
 from airflow_chaos.warehouse.references import learn_references
@@ -93,8 +84,7 @@ def learn_database(
     for label in studied:
         if not plans[label].skipped:
             volatile_columns.raise_doubts(clean, label)
-            values, source = clean.second.masked(label, plans)
-            clean.update(label, digest=fetch_row(connection, digest_query(values.values(), source))[1])
+            clean.update(label, digest=clean.digest(clean.second, label, clean.table(label).names))
     doubts = [
         f"Only one of two clean runs left {label}. Make the DAG's output repeatable, or ignore it in chaos.yaml."
         for label in alone
@@ -118,7 +108,7 @@ def _needs_study(clean: CleanRuns, label: str) -> bool:
     """Also records whether the run wrote the table, and whether the clean runs are too unlike to learn from."""
     table = clean.table(label)
     seeded, other = (side.database.tables.get(label) for side in (clean.seed, clean.first))
-    written = any(not seeded or not run or not is_same(seeded, run) for run in (table, other))
+    written = any(not seeded or not run or not _is_same(seeded, run) for run in (table, other))
     clean.update(label, written=written)
     if other is None:
         clean.update(label, unstable=True)
@@ -132,5 +122,5 @@ def _needs_study(clean: CleanRuns, label: str) -> bool:
     return table.rows > 0 and (written or reloaded or bool(clean.plans[label].masks))
 
 
-def is_same(one: Table, other: Table) -> bool:
+def _is_same(one: Table, other: Table) -> bool:
     return (one.names, one.rows, one.digest) == (other.names, other.rows, other.digest)

@@ -20,7 +20,7 @@ LOCK_TIMEOUT_S = 3.0
 _SETTINGS = (
     "search_path=pg_catalog role=none row_security=off client_encoding=UTF8 standard_conforming_strings=on "
     "TimeZone=UTC DateStyle=ISO,YMD IntervalStyle=postgres extra_float_digits=1 bytea_output=hex lc_monetary=C "
-    "statement_timeout=0 work_mem=64MB jit=off"
+    "statement_timeout=0 work_mem=64MB jit=off default_statistics_target=10"
 )
 # These need a superuser. The last keeps our temporary tables from firing event triggers.
 _ON_OWN_SERVER = "default_transaction_read_only=off temp_file_limit=-1 session_replication_role=replica"

@@ -4,7 +4,7 @@ A mask replaces values, not columns: a time outside the run, or a key that the s
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +14,15 @@ from airflow_chaos.frozen import Frozen
 from airflow_chaos.warehouse.catalog import Connection, Database, Table, as_text, row_hash
 from airflow_chaos.warehouse.naming import is_update_time
 from airflow_chaos.warehouse.snapshot import RunFacts
-from airflow_chaos.warehouse.volatile_text import UUID, clock_pattern, timestamp_ranges, try_numbers, try_pattern
+from airflow_chaos.warehouse.volatile_text import (
+    TRY_HINTS,
+    UUID,
+    clock_hints,
+    clock_pattern,
+    timestamp_ranges,
+    try_numbers,
+    try_pattern,
+)
 
 LOAD_TIME = "<load time>"
 INEXACT = ("float4", "float8", "numeric")
@@ -150,7 +158,9 @@ class Side:
             case "sequence":
                 return f"CASE WHEN {self.is_drawn(mask, value, label, name)} THEN '<from a sequence>' ELSE {value} END"
             case "clock":
-                text = f"regexp_replace({value}, {quote(clock_pattern(self.runs, mask.offset))}, '{LOAD_TIME}', 'g')"
+                text = _replace(
+                    value, clock_pattern(self.runs, mask.offset), clock_hints(self.runs, mask.offset), LOAD_TIME
+                )
                 if self.database.tables[label].column(name).kind != "timestamp":
                     return text
                 # The same result, several times faster.
@@ -162,7 +172,7 @@ class Side:
             case "try":
                 return f"regexp_replace({value}, '^({try_numbers(self.runs)})$', '<try number>')"
             case "try text":
-                return rf"regexp_replace({value}, {quote(try_pattern(self.runs))}, '\1<try number>', 'g')"
+                return _replace(value, try_pattern(self.runs), TRY_HINTS, r"\1<try number>")
             case "uuid":
                 return f"regexp_replace({value}, '{UUID}', '<random id>', 'g')"
             case "keys":
@@ -181,6 +191,23 @@ class Side:
         number = f"{value}::int8" if column.kind == "integer" else rf"substring({value} FROM '(\d+)\D*$')::numeric"
         low, high = (mask.first, state.last) if state.step > 0 else (state.last, mask.first)
         return f"{number} BETWEEN {low} AND {high}"
+
+
+def _is_hinted(value: str, hints: Iterable[str]) -> str:
+    return f"{value} LIKE ANY(ARRAY[{', '.join(map(quote, hints))}])"
+
+
+def _replace(value: str, pattern: str, hints: Iterable[str], placeholder: str) -> str:
+    replaced = f"regexp_replace({value}, {quote(pattern)}, {quote(placeholder)}, 'g')"
+    return f"CASE WHEN {_is_hinted(value, hints)} THEN {replaced} ELSE {value} END"
+
+
+def holds_time(value: str, runs: Sequence[RunFacts], *, loosely: bool = True) -> str:
+    return f"({_is_hinted(value, clock_hints(runs))} AND {value} ~ {quote(clock_pattern(runs, loosely=loosely))})"
+
+
+def holds_try(value: str, runs: Sequence[RunFacts]) -> str:
+    return f"({_is_hinted(value, TRY_HINTS)} AND {value} ~ {quote(try_pattern(runs))})"
 
 
 def is_object(json_text: str) -> str:

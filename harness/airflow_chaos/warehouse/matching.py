@@ -4,15 +4,12 @@ import itertools
 import re
 from collections.abc import Mapping
 
-from psycopg.sql import quote
-
 from airflow_chaos.evidence import Sample, TableComparison
 from airflow_chaos.warehouse.baseline import Expected
 from airflow_chaos.warehouse.catalog import digest_query, fetch_each
-from airflow_chaos.warehouse.difference import Difference, pick
-from airflow_chaos.warehouse.masks import Mask, Plan, Side
+from airflow_chaos.warehouse.difference import Difference
+from airflow_chaos.warehouse.masks import LOAD_TIME, Mask, Plan, Side, holds_time, holds_try
 from airflow_chaos.warehouse.naming import is_update_time
-from airflow_chaos.warehouse.volatile_text import clock_pattern, try_pattern
 
 WHOLE_TABLE = "*"
 _MOST_GUESSES = 16
@@ -65,33 +62,9 @@ def _other_columns(names: tuple[str, ...], clean_names: tuple[str, ...], plan: P
 
 def _compare_rows(run: Side, clean: Side, plans: Mapping[str, Plan], comparison: TableComparison) -> TableComparison:
     label = comparison.table
-    table, plan = clean.database.tables[label], plans[label]
+    table = clean.database.tables[label]
     names = [name for name in table.names if name in run.database.tables[label].names]
-    difference = Difference(run, clean, label, plans, names)
-
-    def try_masks(masks: Mapping[str, tuple[Mask, ...]], base: Plan, *, must_help: bool) -> None:
-        nonlocal plan, difference
-        candidate = base.with_masks(masks)
-        other = Difference(run, clean, label, {**plans, label: candidate}, names)
-        if other.size < difference.size or not must_help:
-            plan, difference, other = candidate, other, difference
-        other.close()
-
-    # Only a row that seems both lost and gained can be the same row in disguise.
-    if difference.surplus and difference.deficit and (masks := _late_masks(run, difference, plan)):
-        try_masks(masks, plan, must_help=False)
-    base = plan
-    differing = difference.differing_columns() if plan.guesses else []
-    # Another table's keys may merely have changed places, which leaves the same values in the column.
-    choices = [
-        [(name, mask) for mask in (*options, None) if not mask or mask.parent != label or name in differing]
-        for name, options in plan.guesses.items()
-        if name in names
-    ]
-    for choice in itertools.islice(itertools.product(*choices), _MOST_GUESSES):
-        if difference.surplus and difference.deficit and (masks := {name: (mask,) for name, mask in choice if mask}):
-            try_masks(masks, base, must_help=True)
-
+    plan, difference = _smallest_difference(run, clean, label, plans, names)
     key = next((key for key in table.keys if all(_identifies(name, plan) and name in names for name in key)), ())
     found = difference.classify(key) if difference.size else {}
     difference.close()
@@ -99,10 +72,48 @@ def _compare_rows(run: Side, clean: Side, plans: Mapping[str, Plan], comparison:
         found.pop("duplicated", None)
     samples = [sample for _, some in found.values() for sample in some]
     places = [place for place, name in enumerate(names) if name not in plan.masks or _tells(samples, place)]
-    update: dict[str, object] = {"columns": pick(tuple(names), places), "ignored": _reasons(plan)}
+    update: dict[str, object] = {"columns": tuple(names[place] for place in places), "ignored": _reasons(plan)}
     for kind, (count, some) in found.items():
         update |= {kind: count, f"{kind}_samples": tuple(_narrow(sample, places) for sample in some)}
     return comparison.model_copy(update=update)
+
+
+def _smallest_difference(
+    run: Side, clean: Side, label: str, plans: Mapping[str, Plan], names: list[str]
+) -> tuple[Plan, Difference]:
+    """With the masks that only a difference can call for. Each try reads both tables again."""
+    plan, difference = plans[label], Difference(run, clean, label, plans, names)
+    if difference.is_two_sided and (masks := _late_masks(run, difference, plan)):
+        difference.close()
+        plan = plan.with_masks(masks)
+        difference = Difference(run, clean, label, {**plans, label: plan}, names)
+    guesses = _likely_guesses(label, plan, difference) if difference.is_two_sided else {}
+    if not guesses:
+        return plan, difference
+    base, least = plan, difference.size_without(guesses)
+    choices = [[(name, mask) for mask in (*options, None)] for name, options in guesses.items()]
+    for choice in itertools.islice(itertools.product(*choices), _MOST_GUESSES):
+        masks = {name: (mask,) for name, mask in choice if mask}
+        if masks and difference.is_two_sided and difference.size > least:
+            other = Difference(run, clean, label, {**plans, label: base.with_masks(masks)}, names)
+            if other.size < difference.size:
+                plan, difference, other = base.with_masks(masks), other, difference
+            other.close()
+    return plan, difference
+
+
+def _likely_guesses(label: str, plan: Plan, difference: Difference) -> dict[str, list[Mask]]:
+    """Another table's keys may merely have changed places, which leaves the same values in the column.
+
+    A column that keeps all its values is never taken to refer to its own table: one that happens to equal its row's key
+    would then not be compared at all.
+    """
+    guesses = {
+        name: [mask for mask in options if mask.parent != label or difference.lacks_values_in(name)]
+        for name, options in plan.guesses.items()
+        if name in difference.names
+    }
+    return {name: options for name, options in guesses.items() if options}
 
 
 def _identifies(name: str, plan: Plan) -> bool:
@@ -111,17 +122,16 @@ def _identifies(name: str, plan: Plan) -> bool:
 
 def _late_masks(run: Side, difference: Difference, plan: Plan) -> dict[str, tuple[Mask, ...]]:
     """Masks for what two clean runs could not reveal: today's date, a try number in text, an upsert's update time."""
-    is_time, is_try = f"@ ~ {quote(clock_pattern(run.runs))}", f"@ ~ {quote(try_pattern(run.runs))}"
-    timed = difference.columns_where(run=is_time, clean=is_time)
-    tried = difference.columns_where(run=is_try, clean=is_try)
-    is_now = f"@ ~ {quote(clock_pattern(run.runs[-1:], loosely=False) + '|^<load time>$')}"
-    filled = difference.columns_where(run=is_now, clean="@ IS NULL")
+    differing, is_time, is_try = difference.differing_columns(), holds_time("@", run.runs), holds_try("@", run.runs)
+    timed = difference.columns_where(differing, run=is_time, clean=is_time)
+    tried = difference.columns_where(differing, run=is_try, clean=is_try)
+    is_now = f"(@ = '{LOAD_TIME}' OR {holds_time('@', run.runs[-1:], loosely=False)})"
+    touched = difference.columns_where(list(filter(is_update_time, differing)), run=is_now, clean="@ IS NULL")
     masks = {}
-    for name in difference.differing_columns():
-        touched = name in filled and is_update_time(name)
+    for name in differing:
         wanted = [
-            Mask(kind="clock") if (name in timed or touched) and not plan.has(name, "clock") else None,
-            Mask(kind="touched") if touched else None,
+            Mask(kind="clock") if name in (*timed, *touched) and not plan.has(name, "clock") else None,
+            Mask(kind="touched") if name in touched else None,
             Mask(kind="try text") if name in tried else None,
         ]
         if any(wanted) and name not in plan.exact:
@@ -136,5 +146,5 @@ def _tells(samples: list[Sample], place: int) -> bool:
 
 
 def _narrow(sample: Sample, places: list[int]) -> Sample:
-    clean_row = None if sample.clean_row is None else pick(sample.clean_row, places)
-    return sample.model_copy(update={"row": pick(sample.row, places), "clean_row": clean_row})
+    row, clean_row = (row and tuple(row[place] for place in places) for row in (sample.row, sample.clean_row))
+    return sample.model_copy(update={"row": row, "clean_row": clean_row})

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from airflow_chaos.warehouse.catalog import fetch_row
 from airflow_chaos.warehouse.masks import Mask
 from airflow_chaos.warehouse.naming import is_identifier, refers_to
 from airflow_chaos.warehouse.volatile_columns import CleanRuns
@@ -52,11 +51,13 @@ def _follow(runs: CleanRuns, place: Place) -> Place:
 
 def _contains(runs: CleanRuns, parent: Place, child: Place) -> bool:
     (values, source), (keys, parents) = runs.second.read(child[0]), runs.second.read(parent[0])
-    own = f"SELECT {values[child[1]]} FROM {source} WHERE {values[child[1]]} IS NOT NULL"
+    own, known = f"(SELECT {values[child[1]]} AS v FROM {source}) c", f"(SELECT {keys[parent[1]]} FROM {parents}) p (k)"
     # -1 and 0 commonly stand for "unknown".
-    others = f"{own} EXCEPT SELECT {keys[parent[1]]} FROM {parents} EXCEPT VALUES ('-1'), ('0')"
-    shared = f"{own} INTERSECT SELECT {keys[parent[1]]} FROM {parents}"
-    return bool(fetch_row(runs.second.connection, f"SELECT NOT EXISTS ({others}) AND EXISTS ({shared})")[0])
+    query = (
+        f"SELECT count(*) FILTER (WHERE v NOT IN ('-1', '0')) = 0 AND count(v) < (SELECT count(v) FROM {own}) "
+        f"FROM {own} WHERE NOT EXISTS (SELECT FROM {known} WHERE k = v)"
+    )
+    return bool(runs.ask(query)[0])
 
 
 def _is_random(runs: CleanRuns, place: Place) -> bool:

@@ -1,19 +1,20 @@
 """Learns from two clean runs which values of a table rightly differ."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from psycopg.sql import quote
 
 from airflow_chaos.warehouse.catalog import Table, digest_query, fetch_row
 from airflow_chaos.warehouse.difference import differs
-from airflow_chaos.warehouse.masks import INEXACT, Mask, Plan, Side, is_object, seed_hash
+from airflow_chaos.warehouse.masks import INEXACT, Mask, Plan, Side, holds_time, is_object, seed_hash
 from airflow_chaos.warehouse.naming import is_duration, is_identifier, is_try_number
 from airflow_chaos.warehouse.volatile_text import clock_pattern, find_offset, try_numbers
 
 MOST_KEPT_ROWS = 10_000
 _MOST_COLUMNS_TRIED = 30
+_FIRST_ROWS = 1000
 
 
 def _per_column(side: Side, rows: tuple[dict[str, str], str], aggregate: str) -> dict[str, Any]:
@@ -37,6 +38,13 @@ class CleanRuns:
     first: Side
     second: Side
     plans: dict[str, Plan]
+    _answers: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def ask(self, query: str) -> tuple[Any, ...]:
+        """Its one row. Snapshots never change, so no query runs twice."""
+        if query not in self._answers:
+            self._answers[query] = fetch_row(self.second.connection, query)
+        return self._answers[query]
 
     def table(self, label: str) -> Table:
         return self.second.database.tables[label]
@@ -73,39 +81,50 @@ class CleanRuns:
 
     def holds_any(self, label: str, column: str, condition: str) -> bool:
         values, source = self.second.read(label)
-        query = f"SELECT EXISTS (SELECT FROM {source} WHERE {condition.replace('@', values[column])})"
-        return bool(fetch_row(self.second.connection, query)[0])
+        return bool(self.ask(f"SELECT EXISTS (SELECT FROM {source} WHERE {condition.replace('@', values[column])})")[0])
 
-    def disagree(self, label: str, names: list[str]) -> bool:
-        digests = set()
-        for side in (self.first, self.second):
-            values, source = side.masked(label, self.plans)
-            digests.add(fetch_row(side.connection, digest_query((values[name] for name in names), source)))
+    def digest(self, side: Side, label: str, names: Sequence[str]) -> str:
+        values, source = side.masked(label, self.plans)
+        return str(self.ask(digest_query((values[name] for name in names), source))[1])
+
+    def are_identical(self, label: str, names: Sequence[str]) -> bool:
+        return self.digest(self.first, label, names) == self.digest(self.second, label, names)
+
+    def disagree(self, label: str, names: Sequence[str]) -> bool:
+        """By more than rounding."""
+        if self.are_identical(label, names):
+            return False
         inexact = any(self.table(label).column(name).kind in INEXACT for name in names)
-        return len(digests) > 1 and (not inexact or differs(self.first, self.second, label, self.plans, names))
+        return not inexact or differs(self.first, self.second, label, self.plans, names)
 
 
 def learn_generated(runs: CleanRuns, label: str) -> None:
     """Finds values that two clean runs may agree on, and a retry would not: keys, try numbers and load times."""
     names, side = runs.open_columns(label), runs.second
     raw, source = side.read(label)
-    rows = {name: raw[name] for name in names}, source
-    timed = _per_column(side, rows, f"bool_or(@ ~ {quote(clock_pattern(side.runs, loosely=False))})")
-    latest = _per_column(side, rows, "max(left(@, 1000))")
+    # A column of load times shows in its first rows, which spares matching all the others.
+    is_timed = f"bool_or({holds_time('@', side.runs, loosely=False)})"
+    timed = _per_column(side, (raw, f"(SELECT * FROM {source} LIMIT {_FIRST_ROWS}) t"), is_timed)
+    rest = {name: raw[name] for name in names if not timed[name]}, source
+    if runs.table(label).rows > _FIRST_ROWS:
+        timed |= _per_column(side, rest, is_timed)
+    latest = _per_column(side, rest, "left(max(@), 1000)")
     for name in names:
         first = runs.first_drawn(runs.table(label).column(name).sequence)
         drawn = Mask(kind="sequence", first=first or 0)
-        offset = find_offset(latest[name] or "", side.runs[-1])
+        offset = 0 if timed[name] else find_offset(latest[name] or "", side.runs[-1])
         if first is not None and runs.holds_any(label, name, side.is_drawn(drawn, "@", label, name)):
             runs.mask(label, name, drawn)
         elif is_try_number(name) and runs.holds_any(label, name, f"@ ~ '^({try_numbers(side.runs)})$'"):
             runs.mask(label, name, Mask(kind="try"))
         elif timed[name] or offset:
-            runs.mask(label, name, Mask(kind="clock", offset=0 if timed[name] else offset))
+            runs.mask(label, name, Mask(kind="clock", offset=offset))
 
 
 def learn_varying(runs: CleanRuns, label: str) -> None:
     """Gives each column that still differs between the clean runs the narrowest mask that makes them agree."""
+    if runs.are_identical(label, runs.table(label).names):
+        return
     one, other = (_column_digests(side, side.masked(label, runs.plans)) for side in (runs.first, runs.second))
     for name in runs.open_columns(label):
         if one[name] == other[name] or not runs.disagree(label, [name]):
@@ -140,7 +159,7 @@ def _varying_keys(runs: CleanRuns, label: str, name: str) -> dict[str, bool]:
 
 def learn_shuffled(runs: CleanRuns, label: str) -> None:
     """Finds a column whose values agree but land on other rows, such as row_number() with no full order."""
-    names = list(runs.table(label).names)
+    names = runs.table(label).names
     if not runs.disagree(label, names):
         return
     # In a table of an id and a name, leaving out either would do.

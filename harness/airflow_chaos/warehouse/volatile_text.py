@@ -9,6 +9,10 @@ from airflow_chaos.warehouse.snapshot import RunFacts
 
 UUID = r"[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}"
 
+# Postgres runs LIKE several times faster than a regular expression, so hints come first: whatever matches a pattern
+# is LIKE one of its hints.
+TRY_HINTS = ("%ry%", "%ttempt%")
+
 _DAY = "%Y[-/]?%m[-/]?%d"
 _ZONE = r"(?:Z|\+\d\d(?::?\d\d)?|-\d\d:\d\d)?"
 _FRACTION = r"(?:\d{3}){0,3}(?:[.,]\d+)?"
@@ -43,6 +47,13 @@ def clock_pattern(runs: Sequence[RunFacts], offset: int = 0, *, loosely: bool = 
         spellings = sorted({minute.strftime(form) for minute in minutes})
         options += spellings if len(spellings) > 1 else []
     return "|".join(options)
+
+
+def clock_hints(runs: Sequence[RunFacts], offset: int = 0) -> list[str]:
+    seconds = _seconds(runs)
+    hours = {datetime.fromtimestamp((second + offset) // 3600 * 3600, UTC) for second in seconds}
+    moments = {hour.strftime(form) for hour in hours for form in ("%%%Y%%%m%%%d%%", "%%%H:__:%%")}
+    return sorted(moments | {f"%{second // 10_000}%" for second in seconds})
 
 
 def timestamp_ranges(runs: Sequence[RunFacts], offset: int) -> list[tuple[str, str]]:
