@@ -17,6 +17,8 @@ from airflow_chaos.warehouse.baseline import learn
 from airflow_chaos.warehouse.rows import compare_tables
 from airflow_chaos.warehouse.snapshot import RunFacts, take_snapshot
 
+MOST_GROWTH = 1.2  # of the time for each row, from the first size to any other
+MOST_MEGABYTES = 300
 SETUP = "CREATE TABLE orders (id bigserial, order_id int, customer text, amount numeric, at timestamptz DEFAULT now())"
 LOAD = """TRUNCATE orders RESTART IDENTITY; INSERT INTO orders (order_id, customer, amount)
     SELECT i, 'customer ' || mod(i, 1000), mod(i, 9973) * 0.01 FROM generate_series(1, {rows}) i"""
@@ -51,6 +53,10 @@ def measure(server: Postgres, folder: Path, rows: int) -> dict[str, float]:
     return seconds
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[1_000_000, 10_000_000], help="multiples of 100")
@@ -60,17 +66,18 @@ def main() -> None:
         server.initialize()
         asyncio.run(server.start())
         try:
-            before: dict[str, float] = {}
+            first: dict[str, float] = {}
             for rows in sizes:
                 seconds = measure(server, Path(snapshots), rows)
-                ratios = {name: f" ({seconds[name] / earlier:.1f}x)" for name, earlier in before.items()}
-                figures = ", ".join(f"{name} {took:.3f} s{ratios.get(name, '')}" for name, took in seconds.items())
-                print(f"{rows:>12,} rows: {figures}", flush=True)
-                before = seconds
+                print(f"{rows:>12,} rows:", ", ".join(f"{name} {took:.3f} s" for name, took in seconds.items()))
+                if first:
+                    ratios = ", ".join(f"{name} {seconds[name] / took:.1f}x" for name, took in first.items())
+                    target = f"target for equal and unequal: {MOST_GROWTH * rows / sizes[0]:g}x"
+                    print(f"{'':19}{ratios} the time of {sizes[0]:,} ({target})")
+                first = first or seconds
         finally:
             asyncio.run(server.discard())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"Peak memory of the harness: {peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f} MB")
+    print(f"Peak memory of the harness: {peak_megabytes():.0f} MB (target: {MOST_MEGABYTES} MB)")
 
 
 if __name__ == "__main__":
