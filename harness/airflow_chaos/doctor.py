@@ -13,8 +13,9 @@ from airflow_chaos.errors import ChaosError
 from airflow_chaos.scenario.loading import load_scenarios
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cache_folder
-from airflow_chaos.stack.environment import airflow_python, installed_version, resolve_version
+from airflow_chaos.stack.environment import airflow_python, installed_version
 from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
+from airflow_chaos.stack.releases import resolve_version
 from airflow_chaos.wording import count
 
 _GB = 1024**3

@@ -13,7 +13,8 @@ import pytest
 
 from airflow_chaos.errors import InputError, StackError
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack.environment import airflow_python, installed_version, resolve_version
+from airflow_chaos.stack.environment import airflow_python, installed_version
+from airflow_chaos.stack.releases import resolve_version
 from airflow_chaos.stack.requirements import Requirements
 
 OLD, NEW = "2025-01-01T00:00:00Z", "2026-12-31T00:00:00Z"

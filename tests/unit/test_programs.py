@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -8,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.watching import eventually
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.stack import programs
 from airflow_chaos.stack.cache import cache_folder, cached
+from airflow_chaos.stack.processes import Process
 
 
 @pytest.fixture(autouse=True)
@@ -131,3 +134,16 @@ def test_a_failed_build_gives_the_reason(machine):
     go_in(machine / "bin", "1.24", "echo no route to the module >&2; exit 1")
     with pytest.raises(StackError, match="no route to the module"):
         programs.find_toxiproxy(print)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_what_an_installer_started_ends_with_the_harness(machine, number):
+    go_in(
+        machine / "bin", "1.24", f"/bin/sleep 60 & echo $! > {machine}/new; /bin/mv {machine}/new {machine}/pid; wait"
+    )
+    code = "from airflow_chaos.stack.programs import find_toxiproxy; find_toxiproxy(print)"
+    with subprocess.Popen([sys.executable, "-c", code]) as harness:
+        eventually((machine / "pid").exists)
+        compiler = Process("compiler", int((machine / "pid").read_text()))
+        harness.send_signal(number)
+    eventually(lambda: not compiler.alive, 10)

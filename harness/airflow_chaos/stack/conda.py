@@ -1,11 +1,10 @@
 """Programs from conda-forge, for a machine that lacks them."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 from airflow_chaos.errors import StackError
-from airflow_chaos.stack.cache import Say, cached
+from airflow_chaos.stack.cache import Say, cached, run_installer
 
 
 def conda_programs(package: str, versions: str, say: Say) -> Path:
@@ -15,10 +14,9 @@ def conda_programs(package: str, versions: str, say: Say) -> Path:
         say(f"Installing {package} from conda-forge (once)")
         # In a process of its own, which Ctrl-C ends at once, and which needs no event loop of the caller's.
         command = [sys.executable, "-m", __name__, f"{package} {versions}", str(prefix)]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=prefix)
-        if done.returncode:
+        if reason := run_installer(command, prefix):
             raise StackError(
-                f"This machine has no usable {package}, and conda-forge could not supply it:\n{done.stderr.strip()}\n"
+                f"This machine has no usable {package}, and conda-forge could not supply it:\n{reason}\n"
                 f"Install {package} ({versions}) and put it on PATH."
             )
 

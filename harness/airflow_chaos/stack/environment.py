@@ -4,16 +4,14 @@ import hashlib
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from airflow_chaos.errors import ChaosError, InputError, StackError
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack.cache import Say, cached
+from airflow_chaos.stack.cache import Say, cached, run_installer
 from airflow_chaos.stack.releases import dependency_cutoff, newest_python, resolve_version
 from airflow_chaos.stack.requirements import Requirements
-
-__all__ = ["airflow_python", "installed_version", "resolve_version"]
+from airflow_chaos.stack.run_folder import scratch_folder
 
 _PACKAGES = (
     "apache-airflow-providers-postgres",
@@ -42,8 +40,8 @@ def airflow_python(project: Project, say: Say) -> Path:
 
     def build(folder: Path) -> None:
         say(f"Installing Airflow {version} (once for this version and these requirements)")
-        with tempfile.TemporaryDirectory(prefix="airflow-chaos-") as scratch:
-            _build(folder, packages, requirements, Path(scratch))
+        with scratch_folder() as scratch:
+            _build(folder, packages, requirements, scratch.private)
 
     return cached(f"airflow-{version}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}", build) / "bin" / "python"
 
@@ -98,6 +96,4 @@ def _uv(scratch: Path, *arguments: str | Path) -> str | None:
     """uv's reason, if it fails. It runs in a scratch folder, where no project's own uv settings apply."""
     from uv import find_uv_bin
 
-    command = [find_uv_bin(), "--quiet", "--color=never", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=scratch, stdin=subprocess.DEVNULL)
-    return (done.stderr.strip() or f"uv ended with status {done.returncode}") if done.returncode else None
+    return run_installer([find_uv_bin(), "--quiet", "--color=never", *arguments], scratch)

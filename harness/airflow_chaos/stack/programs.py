@@ -10,11 +10,11 @@ from glob import glob
 from pathlib import Path
 
 from airflow_chaos.errors import StackError
-from airflow_chaos.stack.cache import Say, cached
+from airflow_chaos.stack.cache import Say, cached, run_installer
 from airflow_chaos.stack.conda import conda_programs
 from airflow_chaos.stack.postgres import owner
 
-_OLDEST_POSTGRES = 14
+OLDEST_POSTGRES = 14
 _POSTGRES_PROGRAMS = ("postgres", "initdb", "psql", "pg_dump")
 _POSTGRES_PLACES = (
     "/usr/lib/postgresql/*/bin",  # Debian
@@ -32,7 +32,7 @@ def find_postgres(say: Say) -> Path:
     """The folder that holds postgres, initdb, psql and pg_dump."""
     if found := next(filter(_is_usable, _postgres_folders()), None):
         return found
-    folder = conda_programs("postgresql", f">={_OLDEST_POSTGRES}", say)
+    folder = conda_programs("postgresql", f">={OLDEST_POSTGRES}", say)
     postgres_version(folder)  # fails, with the remedy, if the server's account cannot run it
     return folder
 
@@ -65,7 +65,7 @@ def _is_usable(folder: Path) -> bool:
     if not all(os.access(folder / program, os.X_OK) for program in _POSTGRES_PROGRAMS):
         return False
     try:
-        return int(postgres_version(folder).partition(".")[0]) >= _OLDEST_POSTGRES
+        return int(postgres_version(folder).partition(".")[0]) >= OLDEST_POSTGRES
     except StackError:
         return False
 
@@ -84,10 +84,9 @@ def find_toxiproxy(say: Say) -> Path:
 def _build_toxiproxy(folder: Path, say: Say) -> None:
     go = _machine_go() or conda_programs("go-nocgo", ">=1.23", say) / "go"
     say(f"Building Toxiproxy {_TOXIPROXY_VERSION} with Go (once)")
-    env = os.environ | {"GOBIN": str(folder), "CGO_ENABLED": "0"}
-    done = subprocess.run([go, "install", _TOXIPROXY_MODULE], capture_output=True, text=True, cwd=folder, env=env)
-    if done.returncode:
-        reason = "\n".join(line for line in done.stderr.splitlines() if not line.startswith("go: downloading"))
+    env = os.environ | {"GOBIN": str(folder), "GOTMPDIR": str(folder), "CGO_ENABLED": "0"}
+    if said := run_installer([go, "install", _TOXIPROXY_MODULE], folder, env):
+        reason = "\n".join(line for line in said.splitlines() if not line.startswith("go: downloading"))
         raise StackError(f"{go} could not build Toxiproxy:\n{reason}\nInstall toxiproxy-server and put it on PATH.")
     (folder / "server").rename(folder / "toxiproxy-server")
 

@@ -6,20 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 from airflow_chaos.errors import StackError
-from airflow_chaos.rest.api import USER as API_USER
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cached
 from airflow_chaos.stack.mirror import Mirror
 from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.run_folder import scratch_folder
 from airflow_chaos.stack.runtime import Programs, Runtime
-
-# Each stack gives this user a password of its own.
-_AIRFLOW_2_USER = (
-    "sync-perm",
-    f"users create -r Admin -u {API_USER} -f - -l - -e {API_USER}@localhost --use-random-password",
-)
-
 
 __all__ = ["Programs", "migrate", "provision"]
 

@@ -16,11 +16,10 @@ from airflow_chaos.stack.compose.engine import engine, engine_errors, output_of
 from airflow_chaos.stack.compose.leftovers import remove_leftovers
 from airflow_chaos.stack.compose.postgres import extended
 from airflow_chaos.stack.compose.runtime import INSIDE, ComposeRuntime, as_this_user
+from airflow_chaos.stack.programs import OLDEST_POSTGRES
 from airflow_chaos.stack.releases import resolve_version
 from airflow_chaos.stack.run_folder import RunFolder, scratch_folder
 from airflow_chaos.stack.runtime import Programs, Runtime
-
-_OLDEST_POSTGRES = 14
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,8 @@ def find_images(project: Project, say: Say) -> Images:
     _check_version(project, services["scheduler"]["image"], held["version"])
     said = ask("warehouse", lambda it: extended(it, ["postgres", "--version"], {}), "It must hold Postgres.")
     postgres_version = said.split()[2]
-    if int(postgres_version.partition(".")[0]) < _OLDEST_POSTGRES:
-        raise InputError(f"{services['warehouse']['image']} holds {said}. Use version {_OLDEST_POSTGRES} or later.")
+    if int(postgres_version.partition(".")[0]) < OLDEST_POSTGRES:
+        raise InputError(f"{services['warehouse']['image']} holds {said}. Use version {OLDEST_POSTGRES} or later.")
     return Images(
         python=Path(held["python"]),
         airflow_version=held["version"],
