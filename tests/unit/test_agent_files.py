@@ -101,6 +101,11 @@ def test_a_file_that_a_shell_renames_into_place_is_never_cut(task):
     assert task("subprocess.run('seq 9 > out/a.tmp && mv out/a.tmp out/a', shell=True)", hold=True) == []
 
 
+def test_a_command_may_be_any_iterable(task):
+    asked = task("subprocess.run(map(str, ['sh', '-c', 'echo hi > out/a']), check=True)")
+    assert asked[-1] == ("file_closed", "out/a", b"hi\n")
+
+
 def test_mid_write_lands_in_appends_temporary_files_and_datasets(task, tmp_path):
     (tmp_path / "out/log").write_text("old ")
     code = """

@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from . import files
-from .patching import wrap
+from ..patching import wrap
+from .commands import expand_variables, shell_script, words_of
+from .outputs import Output, as_output
+from .places import task_token
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _REDIRECTION = re.compile(r"""(>>?)\s*((?:"[^"]*"|'[^']*'|[^\s"';|&<>()])+)""")
@@ -20,12 +22,14 @@ def patch_subprocess(subprocess: Any) -> None:
 
 
 def _start(original: Callable[..., None], process: Any, args: Any, *more: Any, **options: Any) -> None:
-    if files.task_token():
-        words = [os.fsdecode(word) for word in (args if isinstance(args, (list, tuple)) else [args])]
+    if task_token():
+        if not isinstance(args, (str, bytes, os.PathLike, list, tuple)):  # such as map(str, ...), which is read once
+            args = list(args)
+        words = words_of(args)
         cwd, env = os.fsdecode(options.get("cwd") or "."), options.get("env") or os.environ
         is_shell = options.get("shell") or (words and os.path.basename(words[0]) in _SHELLS)
         texts = (words if is_shell else []) + [
-            files.shell_script(os.path.join(cwd, name)) for word in words for name in word.split()[:1]
+            shell_script(os.path.join(cwd, name)) for word in words for name in word.split()[:1]
         ]
         process.chaos_targets = {
             path: (_stamp(path), os.path.getsize(path) if appends and os.path.isfile(path) else 0)
@@ -38,13 +42,13 @@ def _wait(original: Callable[..., int], process: Any, *args: Any, **kwargs: Any)
     status = original(process, *args, **kwargs)
     for path, (stamp, old_size) in vars(process).pop("chaos_targets", {}).items():
         if _stamp(path) not in (None, stamp):  # a staging file is gone by now
-            files.Output(path, old_size).close()
+            Output(path, old_size).close()
     return status
 
 
 def _targets(text: str, cwd: str, env: Mapping[Any, Any]) -> Iterator[tuple[str, bool]]:
-    for arrow, word in _REDIRECTION.findall(files.expand_variables(text, env)):
-        if path := files.as_output(os.path.realpath(os.path.join(cwd, re.sub("[\"']", "", word)))):
+    for arrow, word in _REDIRECTION.findall(expand_variables(text, env)):
+        if path := as_output(os.path.realpath(os.path.join(cwd, re.sub("[\"']", "", word)))):
             yield path, arrow == ">>"
 
 
