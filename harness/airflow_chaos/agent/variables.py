@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from .patching import wrap
 
 SEEDS = "AIRFLOW_CHAOS_VARIABLES"  # a JSON file with the values from chaos.yaml
 Original = Callable[..., Any]
+_one_at_a_time = threading.RLock()  # or one thread takes away what another has been offered
 
 
 def patch_sdk(context: Any) -> None:
@@ -30,7 +32,7 @@ def patch_model(models: Any) -> None:
     wrap(models.Variable, "get_variable_from_secrets", _get)
     if hasattr(models.Variable, "_set"):  # Airflow 2; in Airflow 3 these pass to the SDK
         wrap(models.Variable, "set", _set)
-        wrap(models.Variable, "update", _set)
+        wrap(models.Variable, "update", _update)
         wrap(models.Variable, "delete", _delete)
 
 
@@ -54,7 +56,7 @@ def _offered(key: str) -> Iterator[None]:
 
 
 def _get(original: Original, key: str, *args: Any, **kwargs: Any) -> Any:
-    with _offered(key):
+    with _one_at_a_time, _offered(key):
         return original(key, *args, **kwargs)
 
 
@@ -68,6 +70,10 @@ def _set(
 ) -> None:
     if execution.in_task():  # a write while a DAG is parsed would reach every lane
         channel.ask("set_variable", key=key, value=json.dumps(value, indent=2) if serialize_json else str(value))
+
+
+def _update(original: Original, key: str, value: Any, serialize_json: bool = False, **_: Any) -> None:
+    _set(original, key, value, serialize_json=serialize_json)
 
 
 async def _set_async(*args: Any, **kwargs: Any) -> None:
