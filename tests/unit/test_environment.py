@@ -21,7 +21,7 @@ OLD, NEW = "2025-01-01T00:00:00Z", "2026-12-31T00:00:00Z"
 PLAIN = "apache-airflow-providers-postgres apache-airflow-providers-http psycopg2-binary asyncpg greenlet extra"
 RELEASES = {
     **{name: {"1": OLD} for name in PLAIN.split()},
-    "apache-airflow": {"3.2.2": OLD, "3.3.2": OLD, "3.9.0": NEW},
+    "apache-airflow": {"3.1.8": None, "3.2.2": OLD, "3.3.2": OLD, "3.9.0": NEW},
     "dependency": {"1": OLD, "2": NEW},
     "theirs": {"1": OLD, "2": NEW},
 }
@@ -44,7 +44,8 @@ def index(tmp_path_factory):
     folder = tmp_path_factory.mktemp("index")
     for name, versions in RELEASES.items():
         files = [(wheel(folder / name, name, version), time) for version, time in versions.items()]
-        listed = [{"filename": file, "url": file, "hashes": {}, "upload-time": time} for file, time in files]
+        dated = [(file, {"upload-time": time} if time else {}) for file, time in files]
+        listed = [{"filename": file, "url": file, "hashes": {}, **date} for file, date in dated]
         (folder / name / "index.html").write_text(json.dumps({"meta": {"api-version": "1.1"}, "files": listed}))
 
     class Handler(SimpleHTTPRequestHandler):
@@ -114,9 +115,16 @@ def test_a_newer_requirement_installs_and_moves_nothing_else(project):
     assert {"theirs-2", "dependency-1"} <= installed(project(requirements="theirs>=2"))
 
 
-def test_constraints_replace_the_date(project):
-    found = installed(project(requirements="theirs", constraints="theirs==1\napache-airflow==3.3.2"))
-    assert {"theirs-1", "dependency-2", "apache_airflow-3.2.2"} <= found
+@pytest.mark.parametrize("pin", [1, 2])
+def test_what_constraints_leave_open_is_still_of_its_time(project, pin):
+    found = installed(project(requirements="theirs", constraints=f"theirs=={pin}\napache-airflow==3.3.2"))
+    assert {f"theirs-{pin}", "dependency-1", "apache_airflow-3.2.2"} <= found
+
+
+def test_constraints_stand_in_for_dates(project):
+    with pytest.raises(InputError, match=r"set airflow\.constraints"):
+        installed(project("3.1.8"))
+    assert {"apache_airflow-3.1.8", "dependency-1"} <= installed(project("3.1.8", constraints="dependency==1"))
 
 
 def test_requirements_as_people_keep_them(project, tmp_path):
@@ -167,4 +175,7 @@ def test_an_existing_environment_is_used_as_it_is(tmp_path):
     project = Project(root=tmp_path, dags=tmp_path, airflow={"python": sys.executable})
     assert airflow_python(project, pytest.fail) == Path(sys.executable)
     with pytest.raises(InputError, match=r"airflow\.python"):
+        installed_version(tmp_path / "bin/python")
+    (tmp_path / "lib/python3.11/site-packages/apache_airflow-2.9.3+vendor.1.dist-info").mkdir(parents=True)
+    with pytest.raises(InputError, match=r"2\.9\.3 is too old"):
         installed_version(tmp_path / "bin/python")

@@ -84,7 +84,7 @@ Connection = Annotated[
 class AirflowSettings(Written):
     version: Version = Field("3.4.1", description="A series such as 3.1 means its newest known release.")
     requirements: File | None = Field(None, description="By default requirements.txt, if there is one.")
-    constraints: File | None = Field(None, description="Replaces the dependencies of the version's own time.")
+    constraints: File | None = Field(None, description="Its pins outrank the dependencies of the version's own time.")
     python: File | None = Field(None, description="The interpreter of an environment that already holds Airflow.")
     executor: Literal["local", "celery"] = "local"
     config: dict[ConfigKey, Text] = Field({}, description="Airflow's own settings, by section.key.")

@@ -47,7 +47,13 @@ def airflow_python(project: Project, say: Say) -> Path:
 
 
 def installed_version(python: Path) -> str:
-    """The version of Airflow that this interpreter would import."""
+    """The version of Airflow that this interpreter would import. One that is too old is refused."""
+    version = _ask_version(python)
+    resolve_version(version.partition("+")[0])
+    return version
+
+
+def _ask_version(python: Path) -> str:
     if records := list(python.parent.parent.glob("lib/python*/site-packages/apache_airflow-*.dist-info")):
         return records[0].stem.removeprefix("apache_airflow-")
     ask = "from importlib.metadata import version; print(version('apache-airflow'))"
@@ -69,7 +75,7 @@ def _build(folder: Path, packages: list[str], requirements: Requirements, scratc
     def install(*options: str | Path) -> str | None:
         return _uv(scratch, "pip", "install", "--python", folder, "--compile-bytecode", *packages, *options)
 
-    cutoff = None if requirements.constraints else dependency_cutoff(version)
+    cutoff = dependency_cutoff(version)
     of_its_time = ["--exclude-newer", cutoff] if cutoff else []
     theirs = ["-r", str(requirements.write(scratch))]
     if not (reason := install(*theirs, *of_its_time)):
@@ -77,7 +83,10 @@ def _build(folder: Path, packages: list[str], requirements: Requirements, scratc
     # Airflow by itself tells whose fault that was. It also stays, as uv replaces only the packages that it must.
     indexes = [line for line in requirements.lines if line.startswith(("-i", "--index-url", "--extra-index-url"))]
     (scratch / "indexes.txt").write_text("\n".join(indexes), encoding="utf-8")
-    if own_reason := install("-r", "indexes.txt", *of_its_time):
+    own_reason = install("-r", "indexes.txt", *of_its_time)
+    if own_reason and requirements.constraints:  # they stand in for dates that the index does not give
+        own_reason = install("-r", "indexes.txt")
+    if own_reason:
         remedy = "Check the version. If your package index gives no upload dates, set airflow.constraints."
         raise _failure(f"Airflow {version} could not be installed", own_reason, remedy)
     if reason := install(*theirs):

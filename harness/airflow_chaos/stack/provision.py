@@ -31,7 +31,13 @@ def provision(project: Project, say: Say) -> Programs:
 
     def create_metadata(folder: Path) -> None:
         say(f"Creating the metadata database of Airflow {programs.airflow_version} (once)")
-        _build_cluster(programs, folder, for_airflow=True)
+        try:
+            _build_cluster(programs, folder, for_airflow=True)
+        except StackError as error:
+            if programs.python != project.airflow.python:
+                raise
+            needs = "psycopg2-binary" if programs.version < (3,) else "psycopg2-binary, asyncpg and greenlet"
+            raise StackError(f"{error}\nThe environment of airflow.python needs {needs} beside Airflow.") from None
 
     cached(programs.empty_cluster.name, lambda folder: _build_cluster(programs, folder, for_airflow=False))
     cached(programs.migrated_cluster.name, create_metadata)
