@@ -46,7 +46,7 @@ class DagSpec(Frozen):
     dagrun_timeout: float | None = None
     max_active_runs: int = 16
     max_task_retry_delay: float = 86400
-    fail_fast: bool = False  # one task's failure stops the others
+    fail_fast: bool | None = False  # one task's failure stops the others; None if that is not known
     has_failure_callback: bool = False
     triggers: tuple[str, ...] = ()  # ids of the DAGs that it triggers
     serial_reason: str | None = None  # why its runs would disturb each other

@@ -40,6 +40,7 @@ def write_project(folder, airflow, scenarios, reset=False, poll_every="0.2s"):
             "api-server": {"restart": control("stop", "start", "api")},
             "warehouse": {"pause": control("pause", "resume", "warehouse")},
         },
+        "fail_fast": {"hasty": True},
         "poll_every": poll_every,
     }
     files = {f"scenarios/{name}.yaml": json.dumps({"dag": "orders", **it}) for name, it in scenarios.items()}
@@ -180,6 +181,14 @@ def test_a_run_of_theirs_is_left_alone_and_makes_the_scenario_inconclusive(tmp_p
     assert (harness.wait(), "The run theirs of orders" in harness.text) == (3, True), harness.text
     assert found_state(airflow)["runs"] == [("theirs", "success")]
     airflow.api("/dags/orders/dagRuns/theirs", "DELETE")
+
+
+@slow
+def test_a_task_that_fail_fast_skips_raises_no_alarm(tmp_path, airflow):
+    scenario = {"faults": [{"drop": "warehouse"}], "expect": {"run": "failed"}}
+    done = run(tmp_path, airflow, {dag: {"dag": dag, **scenario} for dag in ("hasty", "hasty_undeclared")}, reset=True)
+    assert [it["verdict"] for it in done.scenarios.values()] == ["pass", "inconclusive"], done.text
+    assert "fail_fast: {hasty_undeclared: true}" in done.scenarios["hasty_undeclared"]["reasons"][0]
 
 
 @slow

@@ -33,9 +33,13 @@ DAGS = """
 
     try:
         from airflow.sdk import DAG, task, task_group
+
+        FAIL_FAST = {"fail_fast": True}
     except ImportError:
         from airflow import DAG
         from airflow.decorators import task, task_group
+
+        FAIL_FAST = {"fail_stop": True}
 
     INSERT = "INSERT INTO orders (order_id, day) SELECT n, %(day)s FROM generate_series(1, 10) n"
 
@@ -91,6 +95,11 @@ DAGS = """
         last = step.override(task_id="last", trigger_rule="none_failed")()
         choose() >> [capped(), step.override(task_id="passed_over")()] >> last
         [sensor(), each.expand(value=[1, 2])] >> last >> step.override(task_id="tidy")().as_teardown()
+
+    for name in ("hasty", "hasty_undeclared"):
+        with DAG(name, schedule=None, start_date=datetime(2024, 1, 1), max_active_tasks=1, **FAIL_FAST):
+            for day in ("2024-01-01", "2024-01-02"):
+                task(lambda day: execute("PROXIED", INSERT, day=day), task_id=f"load_{day}")(day)
 
     with DAG("nightly", schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False):
         extract()
@@ -214,7 +223,7 @@ class PlainAirflow:
             assert plain_service.runs(plain_service.process_of(self.folder, name)), log.read_text()
         with contextlib.suppress(OSError):
             health = self.api("/monitor/health" if self._is_3 else "/health")
-            return health["scheduler"]["status"] == "healthy" and self.api("/dags")["total_entries"] == 3
+            return health["scheduler"]["status"] == "healthy" and self.api("/dags")["total_entries"] == 5
         return False
 
     def _environment(self, metadata):

@@ -256,3 +256,9 @@ def test_a_reset_that_leaves_rows_behind_is_refused(theirs):
     session.execute("INSERT INTO log VALUES (1)")
     with pytest.raises(InputError, match="left 0 rows in log at first, and 1 now"):
         lane.reset()
+
+
+def test_reset_sql_in_another_encoding_is_named(theirs, tmp_path):
+    (tmp_path / "reset.sql").write_text("TRUNCATE orders -- café", encoding="latin-1")
+    with pytest.raises(InputError, match=r"reset\.sql is not UTF-8"):
+        theirs[0].reset()

@@ -1,7 +1,7 @@
 """Rebuilding a task's course from polls, and judging what was rebuilt."""
 
 import pytest
-from support.histories import DROP, Script, codes, try_
+from support.histories import DROP, Script, codes, table, try_
 
 from airflow_chaos import history as h
 from airflow_chaos.checks.verdict import judge
@@ -111,6 +111,31 @@ def test_unused_retries_are_advice_since_the_code_may_have_forbidden_them():
     script = polled(faults=[], clean=None, expect={"run": "failed"}).states("load", 1, "running", "failed")
     result = script.judge("failed")
     assert (result.verdict, [it.code for it in result.advice]) == ("pass", ["unverified-try-count", "no-clean-run"])
+
+
+def two_tasks(fail_fast):
+    script = Script(
+        {"load": {}, "other": {}},
+        faults=[DROP],
+        dag={"fail_fast": fail_fast},
+        start={"sampled": True},
+        expect={"run": "any"},
+    )
+    return script.states("load", 1, "running").add(h.FaultLanded(fault=0), h.FaultTouched(fault=0, of=try_()))
+
+
+@pytest.mark.parametrize(("fail_fast", "verdict"), [(True, "pass"), (False, "fail"), (None, "inconclusive")])
+def test_a_task_that_fails_along_with_another_is_blamed_only_if_the_dag_is_known_not_to_fail_fast(fail_fast, verdict):
+    script = two_tasks(fail_fast).states("load", 1, "failed").heal().sleep(-1)  # by Airflow's clock it began earlier
+    script.states("other", 1, "running", "failed").sleep(1).settle("failed").clear(load=1, other=1)
+    result = script.ok(number=2).ok("other", 2).judge()
+    assert (result.verdict, "under `attach`" in str(result.reasons)) == (verdict, fail_fast is None)
+
+
+@pytest.mark.parametrize(("other", "verdict"), [("skipped", "inconclusive"), ("success", "fail")])
+def test_rows_that_a_skipped_task_would_have_written_prove_nothing_while_fail_fast_is_unknown(other, verdict):
+    script = two_tasks(None).states("other", 1, "running", other).states("load", 1, "failed").heal().settle("failed")
+    assert script.clear(load=1).ok(number=2).judge(tables=[table(missing=5)]).verdict == verdict
 
 
 def test_a_fault_that_the_api_shows_no_trace_of_is_no_pass():

@@ -17,10 +17,17 @@ def is_proven(digest: Digest, finding: Finding) -> bool:
         return digest.start.clean is not None
     if finding.code == "expectation" and finding.subject == "waits":
         return finding.task not in _expected_but_unseen(digest)
-    return not _may_forbid_retries(digest, finding)
+    return not (_may_forbid_retries(digest, finding) or _may_be_fail_fast(digest, finding))
 
 
-def doubts(digest: Digest) -> Iterator[str]:
+def doubts(digest: Digest, unproven: Iterable[Finding]) -> Iterator[str]:
+    dag = digest.start.scenario.dag
+    for finding in unproven:
+        if _may_be_fail_fast(digest, finding):
+            yield (
+                f"`fail_fast` would explain this, and the API does not show whether {dag} has it: {finding.message} "
+                f"Add `fail_fast: {{{dag}: true}}`, or `false`, under `attach` in chaos.yaml."
+            )
     for stall in digest.each(Stalled) if digest.start.clean is None else ():
         yield (
             f"Nothing changed for {format_duration(round(stall.seconds))}, and with no clean run it is not known "
@@ -54,6 +61,20 @@ def _may_forbid_retries(digest: Digest, finding: Finding) -> bool:
     """A task that failed with retries left may have raised AirflowFailException."""
     attempts = (it for it in digest.attempts if (it.of.label, it.of.number) == (finding.task, finding.try_number))
     return finding.code == "try-count" and any("failed" in attempt.states for attempt in attempts)
+
+
+def _may_be_fail_fast(digest: Digest, finding: Finding) -> bool:
+    """Along with a failed task, it fails those that run, and skips the rest, which then write nothing."""
+    clean = digest.start.clean
+    if digest.start.dags[digest.start.scenario.dag].fail_fast is not None or clean is None:
+        return False
+    failed, skipped = (
+        {it.of.label for step, it in digest.steps if step.state == state != clean.tasks.get(digest.clean_label(it.of))}
+        for state in ("failed", "skipped")
+    )
+    if finding.code == "poisoned-retry":
+        return finding.task in failed and len(failed) > 1
+    return finding.code.endswith("-rows") and bool(failed and skipped)
 
 
 def _expected_but_unseen(digest: Digest) -> list[str]:

@@ -59,7 +59,12 @@ def stopped_by_fail_fast(digest: Digest, attempt: Attempt) -> bool:
         return False
     # Both failures are one transaction of Airflow's, so either may be recorded first.
     cleared = failure.following.position if failure.following else digest.end
+    began = next(step.event.wall for step in own.steps if step.event.of == attempt.of)
     return any(
-        step.state == "failed" and other is not own and other.run is own.run and attempt.first < step.position < cleared
+        step.state == "failed"
+        and other is not own
+        and other.run is own.run
+        and step.position < cleared
+        and (attempt.first < step.position or (digest.start.sampled and began <= step.event.wall))  # seen in one poll
         for step, other in digest.steps
     )

@@ -82,7 +82,7 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
     if start.sampled and not spoiled:
         unproven = [finding for finding in findings if not sampled.is_proven(digest, finding)]
         findings = [finding for finding in findings if finding not in unproven]
-        reasons += sampled.doubts(digest)
+        reasons += sampled.doubts(digest, unproven)
         advice = tuple(sampled.advise(digest, advice, unproven))
     verdict, mismatch = _decide({finding.code for finding in findings}, set(scenario.known_failure), bool(reasons))
     settled = digest.first(Settled) or max(digest, key=lambda event: event.t)

@@ -87,6 +87,7 @@ class AttachSettings(Written):
             Annotated[Commands, written_as("string", "array", "object")],
         ],
     ] = Field({}, description="By target, then by kind: what carries out a fault on a process.")
+    fail_fast: dict[Name, bool] = Field({}, description="By DAG, whether it has fail_fast, which the API hides.")
     poll_every: PositiveDuration = Field(0.5, description="How often the REST API is asked about a run.")
 
     @property

@@ -11,7 +11,8 @@ from airflow_chaos.stack.attach.api import Json
 _TEARDOWN_RULE = "all_done_setup_success"
 
 
-def describe_dag(details: Json, tasks: list[Json]) -> DagSpec:
+def describe_dag(details: Json, tasks: list[Json], fail_fast: bool | None) -> DagSpec:
+    """`fail_fast` is what chaos.yaml says of it."""
     by_id = {task["task_id"]: task for task in tasks}
     upstream: dict[str, list[str]] = {name: [] for name in sorted(by_id)}
     for name in upstream:
@@ -19,6 +20,7 @@ def describe_dag(details: Json, tasks: list[Json]) -> DagSpec:
             upstream[following].append(name)
     teardowns = {name for name, task in by_id.items() if task["trigger_rule"] == _TEARDOWN_RULE}
     starts = [moment(it["start_date"]) for it in (details, *tasks)]
+    forbids_fail_fast = any(task["trigger_rule"] not in ("all_success", _TEARDOWN_RULE) for task in tasks)
     return DagSpec(
         id=details["dag_id"],
         file=details.get("relative_fileloc") or details.get("fileloc") or "",
@@ -30,6 +32,7 @@ def describe_dag(details: Json, tasks: list[Json]) -> DagSpec:
         end_date=moment(details.get("end_date")),
         dagrun_timeout=_seconds(details.get("dag_run_timeout")),
         max_active_runs=details.get("max_active_runs") or 16,
+        fail_fast=False if forbids_fail_fast else fail_fast,
     )
 
 

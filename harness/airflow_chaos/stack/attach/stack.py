@@ -107,7 +107,8 @@ class AttachedStack:
                 known = [it["dag_id"] for it in (await self._rest.listing("/dags", "dags"))[0]]
                 raise InputError(str(Mistake(f"{self._attach.url} has no DAG", dag, known))) from None
             self._details[dag] = details
-            self._dags[dag] = describe_dag(details, (await self._rest.get(f"/dags/{dag}/tasks"))["tasks"])
+            tasks = (await self._rest.get(f"/dags/{dag}/tasks"))["tasks"]
+            self._dags[dag] = describe_dag(details, tasks, self._attach.fail_fast.get(dag))
             named = {date: datetime.fromisoformat(date) for date in dates}
             intervals[dag] = {
                 name: interval_at(details, self._dags[dag], date) for name, date in {"default": None, **named}.items()

@@ -58,6 +58,8 @@ class RemoteWarehouse:
                 with psycopg.connect(make_conninfo("", **self._writer), autocommit=True, connect_timeout=30) as session:
                     session.execute(f"SET lock_timeout = '{_RESET_LOCK_TIMEOUT}'")
                     session.execute(file.read_text(encoding="utf-8-sig"))
+            except UnicodeDecodeError:
+                raise InputError(f"{file} is not UTF-8 text. Save it as that.") from None
             except psycopg.OperationalError as error:
                 raise StackError(f"The warehouse could not be reset by {file}: {self._why(error)}") from None
             except psycopg.Error as error:
