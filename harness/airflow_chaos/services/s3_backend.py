@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from airflow_chaos.errors import StackError
 from airflow_chaos.services.messages import Upstream
 from airflow_chaos.services.recording import HOST
 from airflow_chaos.stack.cache import cached
+from airflow_chaos.stack.environment import run_uv
 from airflow_chaos.stack.processes import Process, wait_until
 
 _MOTO_VERSION = "5.2.7"  # exact, since moto_server.py reaches inside it
@@ -56,16 +56,13 @@ class S3Backend:
 
 
 def _install(folder: Path) -> None:
-    from uv import find_uv_bin
-
     steps = [
         ["venv", "--python", sys.executable, str(folder)],
         ["pip", "install", "--python", str(folder), "--compile-bytecode", *_PACKAGES],
     ]
     for step in steps:
-        done = subprocess.run([find_uv_bin(), "--quiet", *step], capture_output=True, text=True, cwd=folder.parent)
-        if done.returncode:
+        if reason := run_uv(folder.parent, *step):
             raise StackError(
                 f"moto, which a service of `kind: s3` needs, could not be installed in {folder}:\n"
-                f"{done.stderr.strip()}\nCheck the network and the package index."
+                f"{reason}\nCheck the network and the package index."
             )

@@ -69,11 +69,11 @@ def _build(folder: Path, packages: list[str], requirements: Requirements, scratc
     version = requirements.version
     newest = newest_python(version)
     python = sys.executable if newest is None or sys.version_info.minor <= newest else f">=3.11,<3.{newest + 1}"
-    if reason := _uv(scratch, "venv", "--python", python, folder):
+    if reason := run_uv(scratch, "venv", "--python", python, folder):
         raise StackError(f"No environment could be made for Airflow {version}:\n{reason}\nIt needs Python {python}.")
 
     def install(*options: str | Path) -> str | None:
-        return _uv(scratch, "pip", "install", "--python", folder, "--compile-bytecode", *packages, *options)
+        return run_uv(scratch, "pip", "install", "--python", folder, "--compile-bytecode", *packages, *options)
 
     cutoff = dependency_cutoff(version)
     of_its_time = ["--exclude-newer", cutoff] if cutoff else []
@@ -101,8 +101,8 @@ def _failure(what: str, reason: str, remedy: str) -> ChaosError:
     return InputError(f"{what}:\n{reason}\n{remedy}")
 
 
-def _uv(scratch: Path, *arguments: str | Path) -> str | None:
-    """uv's reason, if it fails. It runs in a scratch folder, where no project's own uv settings apply."""
+def run_uv(folder: Path, *arguments: str | Path) -> str | None:
+    """uv's reason, if it fails. Run it in a folder where no project's own uv settings apply."""
     from uv import find_uv_bin
 
-    return run_installer([find_uv_bin(), "--quiet", "--color=never", *arguments], scratch)
+    return run_installer([find_uv_bin(), "--quiet", "--color=never", *arguments], folder)
