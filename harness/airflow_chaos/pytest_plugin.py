@@ -7,6 +7,7 @@ import pytest
 
 from airflow_chaos.errors import ChaosError
 from airflow_chaos.runner.out_path import new_folder_name
+from airflow_chaos.scenario.files import find_config, may_be_scenario
 
 if TYPE_CHECKING:
     from airflow_chaos.testing.chaos import Chaos
@@ -67,14 +68,11 @@ class Plugin:
         here = self._config.invocation_params.dir
         if self._config.option.chaos_config:
             return Path(here, self._config.option.chaos_config).resolve()
-        folders = (folder for start in (*self._named_paths()[:1], here) for folder in (start, *start.parents))
-        return next(filter(Path.is_file, (folder / "chaos.yaml" for folder in folders)), None)
+        return next(filter(None, map(find_config, (*self._named_paths()[:1], here))), None)
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         """Only from the project's scenarios/, or a file that is named: other YAML files are none of our business."""
-        if file_path.suffix.lower() not in (".yaml", ".yml") or file_path.name == "chaos.yaml":
-            return None
-        if file_path.name.startswith(".") or (chaos_yaml := self._chaos_yaml()) is None:
+        if not may_be_scenario(file_path) or (chaos_yaml := self._chaos_yaml()) is None:
             return None
         home = (chaos_yaml.parent / "scenarios").resolve()
         if not any(folder.resolve() == home for folder in file_path.parents) and not (

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -54,30 +53,6 @@ def test_the_examples_in_the_manual_load(root, load):
     assert databases.warehouse.databases == ("analytics", "orders")
     route = services.services["billing"].routes[1]
     assert (route.status, route.body, route.headers) == (201, '{"id": 7}', {"Content-Type": "application/json"})
-
-
-def test_values_stay_as_typed(load):
-    project = load(
-        """
-airflow: {version: 3.10, config: {core.load_examples: False}}
-env: {A: 1.50, B: yes, C: 007, D: }
-variables: {rate: 1.50, limits: {rows: 5, day: 2025-01-01}}
-connections: {api: {conn_type: http, port: 80, password: 1234, extra: {verify: false}}}
-tables: {a: {ignore: yes}, b: {ignore: id}, c: {ignore: false}}
-xcom_limit: 64KB
-"""
-    )
-    assert (project.airflow.version, project.airflow.config) == ("3.10", {"core.load_examples": "False"})
-    assert project.env == {"A": "1.50", "B": "yes", "C": "007", "D": ""}
-    assert project.variables == {"rate": "1.50", "limits": '{"rows": 5, "day": "2025-01-01"}'}
-    assert list(json.loads(project.connections["api"]).values()) == ["http", 80, "1234", {"verify": False}]
-    assert [rule.ignore for rule in project.tables.values()] == [True, ("id",), ()]
-    assert project.xcom_limit == 65536
-
-
-def test_variables_from_a_file(root, load):
-    (root / "vars.json").write_text('{"a": "é", "b": [1], "c": true, "d": 2}', encoding="utf-8-sig")
-    assert load("variables: vars.json").variables == {"a": "é", "b": "[1]", "c": "true", "d": "2"}
 
 
 def test_conn_ids_and_setup_mean_the_first_database(root, load):

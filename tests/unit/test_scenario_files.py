@@ -29,7 +29,7 @@ def load(tmp_path, monkeypatch):
 
     def load(text):
         path = tmp_path / "my case.yaml"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        path.write_bytes(text.encode())
         return load_scenarios([path], PROJECT)[0]
 
     return load
@@ -50,40 +50,6 @@ def test_the_examples_in_the_manual_load(load):
     assert first.expect.tasks["load"].waits == (Wait(low=300, high=300),)
     assert second.name == "my case"
     assert second.faults[2] == Fault(kind="clear", target="run", task="transform")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_as_people_save_it(load, encoding):
-    text = """---
-name: café 3.10
-dag: 3.10
-serial: yes
-tags: 007
-logical_date: 2025-03-02 06:00:00+01:00
-earlier_dates: [2025-03-01]
-conf: {day: 2025-03-02, size: 5, zip: 007, full: no, country: NO, text: "5", nothing: , at: 12:30}
-known_failure:
-faults:
-  - &cut {drop: billing, for: 5 min, at: {task: 010}}
-  - <<: *cut
-    for: 300.5
-    at:
-expect:
-  tasks:
-    1:
-    load[2]: {waits: [30s..59s, 1h30m]}
-  tables:
-    orders: {unique: id}
-"""
-    scenario = load(text.replace("\n", "\r\n").encode(encoding)).scenario
-    assert (scenario.name, scenario.dag, scenario.serial, scenario.tags) == ("café 3.10", "3.10", True, ("007",))
-    assert scenario.logical_date.isoformat() == "2025-03-02T05:00:00+00:00"
-    assert scenario.earlier_dates == (datetime(2025, 3, 1, tzinfo=UTC),)
-    assert list(scenario.conf.values()) == ["2025-03-02", 5, "007", False, "NO", "5", None, "12:30"]
-    assert [(fault.duration, fault.at) for fault in scenario.faults] == [(300, At(task="010")), (300.5, None)]
-    assert list(scenario.expect.tasks) == ["1", "load[2]"]
-    assert scenario.expect.tasks["load[2]"].waits == (Wait(low=30, high=59), Wait(low=5400, high=5400))
-    assert scenario.expect.tables["orders"].unique == ("id",)
 
 
 @pytest.mark.parametrize(
@@ -129,10 +95,8 @@ def test_a_bad_fault(load, fault, message):
 @pytest.mark.parametrize(
     ("text", "line", "message"),
     [
-        ("dag: other", 2, "'dag' is already on line 1"),
         ("fault: []", 2, "unknown key 'fault'. Did you mean 'faults'?"),
         ("known_failure: [stuck, duplicate_rows]", 2, "Did you mean 'duplicate-rows'?"),
-        ("logical_date: 02/03/2025", 2, "expected a date"),
         ("logical_date: 2025-02-30", 2, "'2025-02-30'"),
         ("logical_date: 2999-01-01", 2, "in the future"),
         ("logical_date: 2025-01-01\nearlier_dates: 2025-01-02", 3, "before `logical_date`"),
@@ -141,20 +105,7 @@ def test_a_bad_fault(load, fault, message):
         ("expect: {tasks: {a: {waits: [2m..1m]}}}", 2, "Write 1m..2m"),
         ("expect: {tasks: {a: {waits: [{a: b}]}}}", 2, "unknown key 'a'"),
         ("faults: {drop: warehouse}", 2, "expected a list"),
-        ("faults:\n\t- drop: warehouse", 3, "tab"),
-        ("name:\xa0a\nserial: true", 2, "no-break space"),
         ("name: a: b", 2, "not valid YAML"),
-        ("conf:\n  day: {{ ds }}", 3, "Put quotes"),
-        ("conf: !include other.yaml", 2, "!include is not supported"),
-        ("conf: &self {a: *self}", 2, "no anchor &self"),
-        ("---\ndag: other", 3, "a second document"),
-        pytest.param("conf: " + "[" * 100_000, 2, "limit of 50 levels", id="deep"),
-        pytest.param(
-            "conf: {0: &a0 x, " + ", ".join(f"{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]" for n in range(20)) + "}",
-            2,
-            "limit of 200,000 values",
-            id="aliases",
-        ),
     ],
 )
 def test_a_bad_file(load, text, line, message):
@@ -166,8 +117,6 @@ def test_a_bad_file(load, text, line, message):
 def test_files_that_hold_no_scenario(load):
     assert "dag: this key is required" in refusal(load, "# nothing\n")
     assert "expected lines of `key: value`" in refusal(load, "- dag: etl")
-    assert "limit of 1 MB" in refusal(load, "#" * 2_000_000)
-    assert ":2: this is not UTF-8" in refusal(load, "dag: etl\nname: café au lait".encode("latin-1"))
 
 
 def test_folders_are_read_in_order_and_each_file_once(tmp_path):

@@ -16,7 +16,7 @@ def doctor(config: Config = None, airflow: AirflowVersion = None) -> None:
     """Check this machine, and say what a first run will download. It installs nothing."""
     from airflow_chaos.doctor import examine
     from airflow_chaos.report.terminal import Terminal
-    from airflow_chaos.scenario.loading import find_config
+    from airflow_chaos.scenario.files import find_config
     from airflow_chaos.scenario.project import AirflowSettings, Project
 
     here, terminal, lines = Path.cwd(), Terminal(), []

@@ -7,6 +7,7 @@ import typer
 
 from airflow_chaos.cli.app import app
 from airflow_chaos.errors import InputError
+from airflow_chaos.scenario.files import CONFIG_NAME
 
 
 @app.command()
@@ -14,7 +15,6 @@ def init(
     github: Annotated[bool, typer.Option("--github", help="Also write a nightly GitHub Actions workflow.")] = False,
 ) -> None:
     """Write a first chaos.yaml for the Airflow project in this folder."""
-    from airflow_chaos.scenario.loading import CONFIG_NAME
     from airflow_chaos.starter.draft import Draft
     from airflow_chaos.workflow import write_workflow
 

@@ -8,6 +8,7 @@ import typer
 from airflow_chaos.cli.app import app
 from airflow_chaos.cli.shared import Config
 from airflow_chaos.errors import InputError
+from airflow_chaos.scenario.files import find_config
 
 
 @app.command()
@@ -29,7 +30,7 @@ def report(
     stored = [((path if path.is_dir() else path.parent).resolve(), read_results(path)) for path in folders]
     if recheck:
         from airflow_chaos.runner.recheck import recheck_results
-        from airflow_chaos.scenario.loading import find_config, load_project
+        from airflow_chaos.scenario.loading import load_project
 
         if config or find_config(Path.cwd()):
             load_project(config, Path.cwd())  # for its own checks and faults

@@ -1,5 +1,6 @@
 """Reads a YAML file into text, lists and mappings, and remembers the line of each."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +11,12 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from airflow_chaos.errors import InputError
+from airflow_chaos.scenario.files import read_within, shown
 from airflow_chaos.scenario.mistakes import Location, Mistake
 from airflow_chaos.scenario.values import Unquoted
 
-MOST_BYTES = 1024 * 1024
-MOST_DEPTH = 50
-MOST_VALUES = 200_000  # with every alias written out
+_MOST_DEPTH = 50
+_MOST_VALUES = 50_000  # with every alias written out
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -54,41 +55,37 @@ def error_in(path: Path, root: Node | None, mistakes: Iterable[Mistake]) -> Inpu
 
 
 def _at(path: Path, line: int, message: str) -> str:
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    return f"{shown}:{line}: {message}" if line else f"{shown}: {message}"
+    return f"{shown(path)}:{line}: {message}" if line else f"{shown(path)}: {message}"
 
 
 def read_document(path: Path) -> Node:
-    try:
-        with path.open("rb") as file:
-            source = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(_at(path, 0, f"it could not be read: {error.strerror}.")) from None
-    if len(source) > MOST_BYTES:
-        raise InputError(_at(path, 0, "it is larger than the limit of 1 MB. Keep bulky data in a file of its own."))
+    source = read_within(path, megabytes=1)
     try:
         return _Builder(path, YAML(typ="safe", pure=True).parse(source)).document()
     except ReaderError as error:
-        line = source.count(b"\n", 0, error.position) + 1
-        raise InputError(_at(path, line, f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8.")) from None
+        raise InputError(_at(path, *_explain_character(error, source))) from None
     except MarkedYAMLError as error:
-        raise InputError(_at(path, *_explain(error, source))) from None
-    except (
-        AssertionError,
-        ValueError,
-        OverflowError,
-    ) as error:  # a %YAML version or an escape that ruamel.yaml refuses
+        raise InputError(_at(path, *_explain_syntax(error, source))) from None
+    except (AssertionError, ValueError, OverflowError) as error:  # a %YAML version, or an escape that means nothing
         raise InputError(_at(path, 0, f"this is not valid YAML: {error}.")) from None
 
 
-def _explain(error: MarkedYAMLError, source: bytes) -> tuple[int, str]:
+def _explain_character(error: ReaderError, source: bytes) -> tuple[int, str]:
+    if error.encoding == "unicode":  # it was decoded, so the position counts characters
+        line = source.decode(errors="replace").count("\n", 0, error.position) + 1
+        return line, f"this holds the control character U+{error.character:04X}. Remove it, and save the file as UTF-8."
+    line = source.count(b"\n", 0, error.position) + 1
+    return line, f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8."
+
+
+def _explain_syntax(error: MarkedYAMLError, source: bytes) -> tuple[int, str]:
     line = error.problem_mark.line + 1
-    text = b"".join(source.splitlines()[line - 1 : line]).decode(errors="replace")
-    if "\t" in text:
+    lines = [text.decode(errors="replace") for text in source.splitlines()[:line]]
+    if "\t" in lines[-1]:
         return line, "YAML does not allow a tab here. Use spaces."
-    if "\xa0".encode() in source:
-        line = source.count(b"\n", 0, source.index("\xa0".encode())) + 1
-        return line, "this is not valid YAML, and has a no-break space, as text pasted from a page may. Retype it."
+    for number, text in enumerate(lines, 1):
+        if re.match("[^#]*\xa0", text):
+            return number, "this is not valid YAML, and has a no-break space, as pasted text may. Retype it."
     context = (
         f" ({error.context} from line {error.context_mark.line + 1})" if error.context and error.context_mark else ""
     )
@@ -152,10 +149,10 @@ class _Builder:
         return own
 
     def _check_limits(self, line: int, depth: int, size: int) -> None:
-        if depth > MOST_DEPTH:
-            raise self._error(line, f"this is nested deeper than the limit of {MOST_DEPTH} levels. Flatten it.")
-        if size > MOST_VALUES:
-            raise self._error(line, f"with its aliases written out, this passes the limit of {MOST_VALUES:,} values.")
+        if depth > _MOST_DEPTH:
+            raise self._error(line, f"this is nested deeper than the limit of {_MOST_DEPTH} levels. Flatten it.")
+        if size > _MOST_VALUES:
+            raise self._error(line, f"with its aliases written out, this passes the limit of {_MOST_VALUES:,} values.")
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(_at(self._path, line, message))
@@ -163,5 +160,6 @@ class _Builder:
 
 def _scalar(event: Any) -> str | None:
     if event.style or event.tag == "tag:yaml.org,2002:str":
-        return str(event.value)
+        # JSON escapes an emoji as two halves, which the parser leaves apart.
+        return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16")
     return None if event.value in _NULLS else Unquoted(event.value)

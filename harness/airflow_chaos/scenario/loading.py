@@ -1,7 +1,7 @@
 """From files to models. Every mistake is an InputError that gives the file and the line."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.document import Node, error_in, read_document
 from airflow_chaos.scenario.extensions import load_extension
+from airflow_chaos.scenario.files import CONFIG_NAME, find_config, scenario_files
 from airflow_chaos.scenario.mistakes import Location, Mistake, missing_path, mistakes_in
 from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.needs import unmet_needs
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.scenario.values import Written
 
-CONFIG_NAME = "chaos.yaml"
 Model = TypeVar("Model", bound=Written)
 
 
@@ -35,10 +35,6 @@ class LoadedScenario:
         """Raises InputError, unless there are none."""
         if found := list(mistakes):
             raise error_in(self.path, self.document, found)
-
-
-def find_config(start: Path) -> Path | None:
-    return next(filter(Path.is_file, (folder / CONFIG_NAME for folder in (start, *start.parents))), None)
 
 
 def load_project(config: Path | None, start: Path) -> Project:
@@ -75,7 +71,8 @@ def load_project(config: Path | None, start: Path) -> Project:
 def load_scenarios(paths: Sequence[Path], project: Project) -> list[LoadedScenario]:
     """From files, and from the YAML files anywhere in folders. One InputError holds the mistakes of them all."""
     problems = [str(missing_path(path)) for path in paths if not path.exists()]
-    files = {file.resolve(): file for path in paths if path.exists() for file in _scenario_files(path)}
+    found = (scenario_files(path) if path.is_dir() else [path] for path in paths if path.exists())
+    files = {file.resolve(): file for each in found for file in each}
     by_name: dict[str, LoadedScenario] = {}
     for file in files.values():
         try:
@@ -98,17 +95,6 @@ def build_scenario(written: dict[str, Any], origin: Path, project: Project) -> L
         raise error_in(origin, None, mistakes_in(error, Scenario)) from None
     loaded.refuse(unmet_needs(loaded.scenario, project))
     return loaded
-
-
-def _scenario_files(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-        return
-    for entry in sorted(path.iterdir()):
-        is_scenario = entry.suffix.lower() in (".yaml", ".yml") and entry.name != CONFIG_NAME
-        is_subfolder = entry.is_dir() and not path.resolve().is_relative_to(entry.resolve())  # not a link back up
-        if not entry.name.startswith(".") and (is_scenario or is_subfolder):
-            yield from _scenario_files(entry)
 
 
 def _load_scenario(path: Path, project: Project) -> LoadedScenario:

@@ -12,7 +12,7 @@ from airflow_chaos.scenario.project import Project
 def unmet_needs(scenario: Scenario, project: Project) -> Iterator[Mistake]:
     for index, fault in enumerate(scenario.faults):
         yield from (mistake.under("faults", index) for mistake in _of_fault(fault, project))
-    yield from future_dates(scenario)
+    yield from _future_dates(scenario)
 
 
 def dates_of(scenario: Scenario) -> Iterator[tuple[Location, datetime]]:
@@ -21,7 +21,7 @@ def dates_of(scenario: Scenario) -> Iterator[tuple[Location, datetime]]:
     yield from ((("earlier_dates", index), moment) for index, moment in enumerate(scenario.earlier_dates))
 
 
-def future_dates(scenario: Scenario) -> Iterator[Mistake]:
+def _future_dates(scenario: Scenario) -> Iterator[Mistake]:
     for location, moment in dates_of(scenario):
         if moment > datetime.now(UTC):
             remedy = "Airflow would not run it, so choose a past date."

@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from airflow_chaos.agent.image_home import moved_to
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.attach import AttachSettings
 from airflow_chaos.scenario.compose import ComposeSettings
 from airflow_chaos.scenario.mistakes import Mistake
-from airflow_chaos.scenario.paths import File, Folder, locate
+from airflow_chaos.scenario.paths import File, Folder
 from airflow_chaos.scenario.values import (
     Name,
     PositiveDuration,
@@ -24,26 +24,11 @@ from airflow_chaos.scenario.values import (
     typed,
     written_as,
 )
+from airflow_chaos.scenario.variables import read_variables
 from airflow_chaos.scenario.vocabulary import BUILT_IN_TARGETS
 
 _CONNECTION_KEYS = ("conn_type", "host", "port", "login", "password", "schema", "extra", "description")
 _DEFAULT_CONN_IDS = ("warehouse", "postgres_default")
-
-
-def _variables(written: Any, info: ValidationInfo) -> Any:
-    if isinstance(written, str | Path):
-        file = locate(Path(written), info)
-        try:
-            written = json.loads(file.read_bytes())
-        except (OSError, ValueError, RecursionError) as error:
-            raise Mistake(f"{file} could not be read as JSON: {error}") from None
-        if not isinstance(written, dict):
-            raise Mistake(f"{file} must hold one JSON object, of names and values")
-    if not isinstance(written, dict):
-        return written
-    return {
-        name: json.dumps(typed(value)) if isinstance(value, dict | list) else value for name, value in written.items()
-    }
 
 
 def _connection(written: Any) -> Any:
@@ -200,8 +185,7 @@ class Project(Written):
     airflow: AirflowSettings = Field(default_factory=AirflowSettings)
     dags: Folder
     plugins: Folder | None = Field(None, description="By default plugins/, if there is one.")
-    # Other values than text are held as JSON.
-    variables: Annotated[dict[Name, Text], BeforeValidator(_variables), written_as("object", "string")] = Field(
+    variables: Annotated[dict[Name, Text], BeforeValidator(read_variables), written_as("object", "string")] = Field(
         {}, description="Airflow Variables, or the path of a JSON file of them."
     )
     env: dict[EnvName, Text] = Field({}, description="Values may hold placeholders such as ${WAREHOUSE_URL}.")

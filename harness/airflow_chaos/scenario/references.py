@@ -6,7 +6,7 @@ from airflow_chaos.dagspec import DagSpec
 from airflow_chaos.scenario.loading import LoadedScenario
 from airflow_chaos.scenario.mistakes import Location, Mistake
 from airflow_chaos.scenario.model import Label, Scenario
-from airflow_chaos.scenario.needs import dates_of, future_dates
+from airflow_chaos.scenario.needs import dates_of
 
 
 def check_references(loaded: LoadedScenario, dags: Mapping[str, DagSpec]) -> None:
@@ -15,7 +15,7 @@ def check_references(loaded: LoadedScenario, dags: Mapping[str, DagSpec]) -> Non
     if scenario.dag not in dags:
         raise loaded.error(("dag",), "unknown DAG", scenario.dag, sorted(dags))
     runs = _runs(scenario, dags)
-    mistakes = [*future_dates(scenario), *_dates_outside(dags[scenario.dag], scenario)]
+    mistakes = list(_dates_outside(dags[scenario.dag], scenario))
     for location, label in _labels(scenario):
         if mistake := _check_label(label, runs):
             mistakes.append(mistake.under(*location))

@@ -5,6 +5,7 @@ version and `007` a task id.
 """
 
 import json
+import math
 import re
 from collections.abc import Collection
 from datetime import UTC, date, datetime
@@ -35,7 +36,8 @@ def typed(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [typed(item) for item in value]
     if isinstance(value, Unquoted):
-        return json.loads(value) if _JSON_NUMBER.fullmatch(value) else _BOOLEANS.get(value, str(value))
+        is_number = _JSON_NUMBER.fullmatch(value) and math.isfinite(float(value))  # 1234e567 is a commit's hash
+        return json.loads(value) if is_number else _BOOLEANS.get(value, str(value))
     return value.isoformat() if isinstance(value, date) else value
 
 

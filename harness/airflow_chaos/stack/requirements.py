@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from airflow_chaos.errors import InputError
+from airflow_chaos.scenario.files import read_within
 from airflow_chaos.scenario.project import Project
 
 _OPTION = re.compile(r"(-[rcef]|--requirement|--constraint|--editable|--find-links)[\s=]*(.+)")
@@ -118,8 +119,8 @@ def _is_path(text: str) -> bool:
 
 def _lines(file: Path) -> list[str]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{file} could not be read: {error}. It must be a UTF-8 text file.") from None
-    uncommented = re.sub(r"(^|\s)#.*", r"\1", text)
+        text = read_within(file, megabytes=10).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8: PowerShell's > writes UTF-16.") from None
+    uncommented = re.sub(r"(^|\s)#.*", r"\1", "\n".join(text.splitlines()))
     return [line.strip() for line in uncommented.replace("\\\n", " ").splitlines() if line.strip()]
