@@ -121,7 +121,12 @@ def test_it_does_not_matter_which_mapped_instance_met_the_fault():
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [({"digest": "b"}, "different values"), ({"rows": 6}, "from 5 to 6"), ({"ignored": ("id",)}, "not be compared")],
+    [
+        ({"digest": "b"}, "different values"),
+        ({"digest": None}, "disagree on one side"),
+        ({"rows": 6}, "from 5 to 6"),
+        ({"ignored": ("id",)}, "not be compared"),
+    ],
 )
 def test_the_clean_runs_output(content, words):
     (change,) = compared([with_output()], [with_output(**content)]).changes
@@ -156,6 +161,24 @@ def test_import_errors():
     ]
     assert summary(compared(broken, fine)) == ([("fix", "import")] * 2, 0)
     assert summary(compared(broken, broken)) == ([], 3)
+
+
+@pytest.mark.parametrize("run", [BAD, UNSURE])
+def test_a_dag_that_imports_only_now_is_no_pass_unless_its_scenarios_pass(run):
+    absent = run_of(ScenarioResult(**SAME, verdict="inconclusive"), imports=Imports())
+    assert summary(compared(absent, run_of(run, imports=Imports(dags={"d": "d.py"})))) == ([("fix", "import")], 3)
+
+
+def test_a_dag_that_no_longer_writes_anything_is_no_pass():
+    idle = ScenarioResult(name="d", dag="d", verdict="skipped", reasons=("It wrote nothing.",))
+    comparison = compared([BAD, passed("other", "e")], [idle, passed("other", "e")], command="explore")
+    assert summary(comparison) == ([], 3)
+    assert [note.message for note in comparison.not_judged] == ["It is skipped on the --to side. It wrote nothing."]
+    assert summary(compared([idle], [idle], command="explore")) == ([], 0)
+
+
+def test_a_shard_cannot_tell_that_the_defect_of_a_new_cut_is_new():
+    assert summary(compared([GOOD], [GOOD, failed("moved here", "d")], command="explore", shard="1/2")) == ([], 3)
 
 
 def test_users_text_stays_text(tmp_path):

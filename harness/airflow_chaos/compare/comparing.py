@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from airflow_chaos.compare.model import Change, Kind, Note
-from airflow_chaos.compare.pair import Outcome, Pair
-from airflow_chaos.explore.baseline import Defect, defects_in
+from airflow_chaos.compare.pair import UNTESTED, Outcome, Pair
+from airflow_chaos.explore.baseline import Defect, defects_in, excuse_known
 from airflow_chaos.results import Imports, Results, ScenarioResult
 
 Runs = dict[tuple[str, str], list[ScenarioResult]]  # by DAG and name
@@ -19,23 +19,34 @@ def runs_of(results: Results) -> Runs:
 
 def compare_results(before: Results, after: Results) -> Outcome:
     outcome, old, new = Outcome(), runs_of(before), runs_of(after)
-    one_sided: set[str] = set()
+    lost: set[str] = set()
+    gained: set[str] = set()
     if before.imports and after.imports:
-        one_sided = before.imports.dags.keys() ^ after.imports.dags.keys()
         _compare_imports(before.imports, after.imports, list(old | new), outcome)
-        one_sided |= before.imports.errors.keys() ^ after.imports.errors.keys()  # `explore` lists these as DAGs
-    for dag in {dag for dag, _ in old | new if _explored(dag, before, after)}:
+        gained = after.imports.dags.keys() - before.imports.dags.keys()
+        lost = before.imports.dags.keys() - after.imports.dags.keys()
+        lost |= before.imports.errors.keys() ^ after.imports.errors.keys()  # `explore` lists these as DAGs
+    explored = (_explored(before) & _explored(after)) - gained
+    for dag in explored:
         _stand_in_for_cuts(dag, old, new)
         _stand_in_for_cuts(dag, new, old)
+    known = {defect for run in before.scenarios for defect in defects_in(run)}
     for dag, name in old | new:
-        if dag in one_sided:
+        if dag in lost:
             continue
-        if (dag, name) in old and (dag, name) in new:
+        if dag in gained:
+            outcome.not_judged += _doubts(new.get((dag, name), []), "Its DAG is only on the --to side.")
+        elif (dag, name) in old and (dag, name) in new:
             Pair(old[dag, name], new[dag, name], outcome).compare()
+        elif (dag, name) in old and dag in explored:
+            message = "This cut is no longer tried, since the DAG's cut points differ."
+            outcome.changes.append(Change(scenario=name, dag=dag, kind="change", aspect="scenario", message=message))
         elif (dag, name) in old:
-            _only_before(old[dag, name][0], before, after, outcome)
+            outcome.not_judged.append(Note(scenario=name, dag=dag, message="It was not run on the --to side."))
+        elif dag in explored:
+            _new_cut(new[dag, name], known, bool(before.shard), outcome)
         else:
-            _only_after(new[dag, name], before, after, outcome)
+            _new_scenario(new[dag, name], "It was not run on the --from side.", outcome)
     for option, side in (("--from", before), ("--to", after)):
         if side.interrupted:
             outcome.not_judged.append(Note(scenario="the whole run", message=f"The {option} side was interrupted."))
@@ -73,43 +84,41 @@ def _last_line(error: str) -> str:
 
 def _stand_in_for_cuts(dag: str, lacking: Runs, having: Runs) -> None:
     """Where `explore` could not test a DAG on one side, its one entry is set against a cut of the other side."""
-    if (dag, dag) in lacking and (dag, dag) not in having and lacking[dag, dag][0].verdict == "inconclusive":
+    if (dag, dag) in lacking and (dag, dag) not in having and lacking[dag, dag][0].verdict in UNTESTED:
         cuts = [having.pop(key) for key in list(having) if key[0] == dag]
         having[dag, dag] = [run.model_copy(update={"name": dag}) for run in cuts[0]]
 
 
-def _only_before(run: ScenarioResult, before: Results, after: Results, outcome: Outcome) -> None:
-    if _explored(run.dag, before, after):
-        message = "This cut is no longer tried, since the DAG's cut points differ."
+def _new_cut(runs: list[ScenarioResult], known: set[Defect], sharded: bool, outcome: Outcome) -> None:
+    """A shard does not hold all that was known: with other cut points, each shard is dealt other cuts."""
+    run = runs[0]
+    unknown = [[it for it in each.findings if Defect.of(run.dag, it) not in known] for each in runs]
+    if all(unknown) and not sharded:
+        message = f"This cut is new. It finds `{unknown[0][0].code}`: {unknown[0][0].message}"
         outcome.changes.append(
-            Change(scenario=run.name, dag=run.dag, kind="change", aspect="scenario", message=message)
+            Change(scenario=run.name, dag=run.dag, kind="regression", aspect="scenario", message=message)
         )
     else:
-        outcome.not_judged.append(Note(scenario=run.name, dag=run.dag, message="It was not run on the --to side."))
+        _new_scenario([excuse_known(each, known) for each in runs], "This cut is new.", outcome)
 
 
-def _only_after(runs: list[ScenarioResult], before: Results, after: Results, outcome: Outcome) -> None:
-    run = runs[0]
-    kind: Kind = "change"
-    explored = _explored(run.dag, before, after)
-    message = "This cut is new." if explored else "It was not run on the --from side."
-    known = {defect for earlier in before.scenarios if earlier.dag == run.dag for defect in defects_in(earlier)}
-    unknown = [[it for it in each.findings if Defect.of(run.dag, it) not in known] for each in runs]
-    if explored and all(unknown):
-        kind, message = "regression", f"{message} It finds `{unknown[0][0].code}`: {unknown[0][0].message}"
-    elif any(unknown) if explored else any(each.verdict == "fail" for each in runs):
-        outcome.not_judged.append(Note(scenario=run.name, dag=run.dag, message=f"{message} It fails now."))
-        return
-    elif all(each.verdict == "inconclusive" for each in runs):
-        message += f" It is inconclusive. {' '.join(run.reasons)}"
-        outcome.not_judged.append(Note(scenario=run.name, dag=run.dag, message=message))
-        return
-    outcome.changes.append(Change(scenario=run.name, dag=run.dag, kind=kind, aspect="scenario", message=message))
+def _new_scenario(runs: list[ScenarioResult], message: str, outcome: Outcome) -> None:
+    if doubts := _doubts(runs, message):
+        outcome.not_judged += doubts
+    else:
+        name, dag = runs[0].name, runs[0].dag
+        outcome.changes.append(Change(scenario=name, dag=dag, kind="change", aspect="scenario", message=message))
 
 
-def _explored(dag: str, before: Results, after: Results) -> bool:
-    """Then a scenario that one side lacks is a cut point that it lacks."""
-    finished = not (before.interrupted or after.interrupted)
-    return finished and all(
-        "explore" in side.command and any(run.dag == dag for run in side.scenarios) for side in (before, after)
-    )
+def _doubts(runs: list[ScenarioResult], lead: str) -> list[Note]:
+    """About a scenario that has nothing to be compared with."""
+    verdicts = {run.verdict for run in runs}
+    if "fail" not in verdicts and verdicts != {"inconclusive"}:
+        return []
+    told = "It fails now." if "fail" in verdicts else f"It is inconclusive. {' '.join(runs[0].reasons)}"
+    return [Note(scenario=runs[0].name, dag=runs[0].dag, message=f"{lead} {told}")]
+
+
+def _explored(side: Results) -> set[str]:
+    """The DAGs of which a scenario that the side lacks is a cut point that it lacks."""
+    return {run.dag for run in side.scenarios} if "explore" in side.command and not side.interrupted else set()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from airflow_chaos.results import Content, ScenarioResult
@@ -47,7 +48,7 @@ def _course(states: Sequence[str]) -> tuple[str, ...]:
 def agree(aspect: str, one: Any, other: Any, same_date: bool) -> bool:
     if aspect == "waits" and one and other and list(map(len, one)) == list(map(len, other)):
         jitter = 0 if same_date else 0.5  # it hashes the logical date, and at most doubles a wait
-        pairs = zip(sum(one, ()), sum(other, ()), strict=True)
+        pairs = zip(chain(*one), chain(*other), strict=True)
         return all(math.isclose(a, b, rel_tol=jitter, abs_tol=_WAIT_NOISE) for a, b in pairs)
     return bool(one == other)
 
@@ -90,5 +91,7 @@ def _describe_output(name: str, before: Content | None, after: Content | None) -
     elif before.ignored != after.ignored:
         differing = ", ".join(sorted(set(before.ignored) ^ set(after.ignored)))
         yield f"In `{name}`, {differing} is ignored on one side only, so the values could not be compared."
+    elif (before.digest is None) != (after.digest is None):
+        yield f"Two clean runs disagree on one side about `{name}`, so the values could not be compared."
     elif before.rows == after.rows or None in (before.rows, after.rows):
         yield f"A clean run leaves different values in `{name}`."

@@ -10,6 +10,7 @@ from airflow_chaos.dagspec import Interval
 from airflow_chaos.results import ScenarioResult
 from airflow_chaos.wording import task_of
 
+UNTESTED = ("inconclusive", "skipped")
 Defects = dict[tuple[str, str, str | None], str]  # code, task and subject: the message
 
 
@@ -25,7 +26,10 @@ class Outcome:
 class Pair:
     def __init__(self, before: Sequence[ScenarioResult], after: Sequence[ScenarioResult], outcome: Outcome) -> None:
         self._every = before, after
-        self._before, self._after = ([run for run in side if run.verdict != "inconclusive"] for side in self._every)
+        # A DAG that writes nothing on one side only has lost, or gained, all that was tested of it.
+        idle = all(run.verdict == "skipped" for run in (*before, *after))
+        untested = () if idle else UNTESTED
+        self._before, self._after = ([run for run in side if run.verdict not in untested] for side in self._every)
         self._outcome = outcome
         self._same_date = len({run.interval.logical_date for run in (*before, *after) if run.interval}) < 2
 
@@ -38,8 +42,8 @@ class Pair:
             self._compare_courses()
             return
         for option, side in zip(("--from", "--to"), self._every, strict=True):
-            if all(run.verdict == "inconclusive" for run in side):
-                message = f"It is inconclusive on the {option} side. {' '.join(side[-1].reasons)}"
+            if all(run.verdict in UNTESTED for run in side):
+                message = f"It is {side[-1].verdict} on the {option} side. {' '.join(side[-1].reasons)}"
                 self._outcome.not_judged.append(self._note(message))
 
     def _note(self, message: str) -> Note:
@@ -108,7 +112,7 @@ class Pair:
             proven = not (new.findings and new.reasons)
             self._change("fix" if proven else "change", "verdict", f"{lead}No longer found: {' '.join(reversed(gone))}")
         steady = all(len({run.verdict for run in side}) == 1 for side in (self._before, self._after))
-        if lead and steady and not appeared and not gone:  # `known_failure` was edited, or one side had nothing to try
+        if lead and steady and not appeared and not gone:  # `known_failure` was edited
             self._change("regression" if new.verdict == "fail" else "change", "verdict", lead + " ".join(new.reasons))
         if all(run.verdict == "fail" for run in (*self._before, *self._after)):
             self._outcome.failing_on_both.append(self._note(" ".join(reversed(stayed)) or " ".join(new.reasons)))

@@ -1,5 +1,6 @@
 """Defects, and those that an earlier exploration already knew."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ def load_baseline(path: Path) -> frozenset[Defect]:
     return frozenset(defect for result in results.scenarios for defect in defects_in(result))
 
 
-def excuse_known(result: ScenarioResult, known: frozenset[Defect]) -> ScenarioResult:
+def excuse_known(result: ScenarioResult, known: Set[Defect]) -> ScenarioResult:
     """As with `known_failure`, a doubt still stands in the way of `caught`."""
     defects = defects_in(result)
     if result.verdict != "fail" or not defects <= known:
