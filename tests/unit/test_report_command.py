@@ -8,7 +8,7 @@ from support.command import REPO, chaos, codes
 from support.results import failed, passed, run_of
 
 from airflow_chaos.history import History
-from airflow_chaos.report.files import read_results, write_results
+from airflow_chaos.report.files import read_results, write_reports, write_results
 
 STORED = REPO / "tests" / "fixtures" / "format-1"
 NAME = "lost commit reply, plain INSERT"
@@ -58,6 +58,12 @@ def test_a_lost_or_damaged_history_is_inconclusive(stored, tmp_path, kept):
         path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     finished = chaos("report", stored, "--recheck", cwd=tmp_path, out=tmp_path / "out")
     assert (finished.code, finished.scenarios[NAME]["verdict"]) == (3, "inconclusive")
+
+
+def test_the_summary_looks_back_as_far_as_the_page(tmp_path):
+    nights = [run_of((failed if night == 1 else passed)("a", "d"), night=night) for night in range(20)]
+    write_reports(nights[-1], tmp_path, nights[:-1])
+    assert "Flaky" not in (tmp_path / "summary.md").read_text() + (tmp_path / "report.html").read_text()
 
 
 def test_shards_merge_and_nights_show_trends(tmp_path):

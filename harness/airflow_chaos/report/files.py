@@ -15,6 +15,7 @@ from airflow_chaos.results import Results
 
 RESULTS = "results.json"
 FORMAT: int = Results.model_fields["format"].default
+_NIGHTS_SHOWN = 14
 
 
 def write_results(results: Results, folder: Path) -> None:
@@ -31,7 +32,7 @@ def write_views(results: Results, folder: Path, earlier: Sequence[Results]) -> N
     """All but results.json."""
     from airflow_chaos.report.page import render_page  # Jinja is slow to import
 
-    results, earlier = mask_results(results), [mask_results(night) for night in earlier]
+    results, earlier = mask_results(results), [mask_results(night) for night in earlier[1 - _NIGHTS_SHOWN :]]
     replace_file(folder / "junit.xml", render_junit(results))
     replace_file(folder / "summary.md", render_markdown(results, earlier))
     replace_file(folder / "report.html", render_page(results, earlier))

@@ -24,7 +24,6 @@ from airflow_chaos.report.timeline import chart
 from airflow_chaos.results import Results, ScenarioResult
 
 TEMPLATES = Path(__file__).parent / "templates"
-_NIGHTS_SHOWN = 14
 _RECOVERIES_SHOWN = 25
 _OPEN_AT_FIRST = 3
 
@@ -87,7 +86,7 @@ def render_page(results: Results, earlier: Sequence[Results]) -> str:
     anchor_by_id = {id(scenario): anchor for scenario, anchor in zip(scenarios, anchors, strict=True)}
     failures, caught = overview.defects("fail"), overview.defects("caught")
     opened = {id(defect.scenario) for defect in (failures or caught)[:_OPEN_AT_FIRST]}
-    nights = [*earlier, results][-_NIGHTS_SHOWN:]
+    nights = [*earlier, results]
     every_trend = trends.trends(nights)
     recoveries = [trend for trend in every_trend if trend.slowdown is not None]
     recoveries.sort(key=lambda trend: -abs(trend.slowdown or 0))
