@@ -299,3 +299,30 @@ def test_xcom(limit, size, found, advised):
     result = script.succeed().judge()
     assert codes(result) == found
     assert ("large-xcom" in {advice.code for advice in result.advice}) == advised
+
+
+ALERTING = {"load": {}, "alert": {"upstream": ["load"], "trigger_rule": "one_failed"}}
+
+
+def alerted(event):
+    """`load` fails, `alert` does this, and after the clear it is skipped, as in the clean run."""
+    script = Script(ALERTING, faults=[DROP], expect={"run": "any"}, clean={"tasks": {"alert": "skipped"}})
+    script.begin().land().fail().heal().begin("alert").add(event.model_copy(update={"of": try_("alert")})).succeed()
+    return script.settle().clear(load=1, alert=1).ok(number=2).states("alert", 1, "skipped")
+
+
+def test_a_task_that_runs_on_a_failure_may_send_a_request():
+    assert alerted(post("/alerts")).judge().verdict == "pass"
+
+
+@pytest.mark.parametrize(("extra", "expected"), [("out/FAILED", []), ("out/a.csv", ["changed-files"])])
+def test_a_task_that_runs_on_a_failure_may_leave_its_own_file(extra, expected):
+    script = alerted(h.FileWritten(of=try_(), path="out/FAILED"))
+    assert codes(script.judge(files=[FileComparison(path=extra, status="extra")])) == expected
+
+
+def test_a_fallback_that_the_clean_run_needs_too_may_not_double_its_rows():
+    tasks = ALERTING | {"alert": ALERTING["alert"] | {"retries": 1}}
+    script = Script(tasks, faults=[DROP], clean={"tasks": {"load": "failed", "alert": "success"}}).begin().fail()
+    script.begin("alert").commit().land(point="after_commit").retry().heal().begin("alert", 2).commit().succeed()
+    assert codes(script.judge(tables=[table(duplicated=100)])) == ["duplicate-rows"]

@@ -13,7 +13,7 @@ from airflow_chaos.checks.retry_model import backs_off, retry_budget
 from airflow_chaos.checks.touch import Touches
 from airflow_chaos.checks.xcom import describe_push, pushes_over
 from airflow_chaos.dagspec import DagSpec
-from airflow_chaos.history import Compared, FileWritten, Refused
+from airflow_chaos.history import Compared, FileWritten, PartDied, Refused
 from airflow_chaos.results import Advice
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.scenario.vocabulary import LASTING_KINDS
@@ -26,7 +26,7 @@ _SUSPENDED = frozenset({"deferred", "up_for_reschedule", "awaiting_input"})
 def advise(digest: Digest) -> tuple[Advice, ...]:
     kinds = (_retries, _short_budgets, _long_backoffs, _silent_failures)
     on_dags = [piece for kind in kinds for dag in digest.start.dags.values() for piece in kind(digest, dag)]
-    return tuple(dict.fromkeys([*_red_run(digest), *on_dags, *_leftovers(digest)]))
+    return tuple(dict.fromkeys([*_red_run(digest), *on_dags, *_leftovers(digest), *_deaths(digest)]))
 
 
 def _red_run(digest: Digest) -> Iterator[Advice]:
@@ -141,3 +141,9 @@ def _leftovers(digest: Digest) -> Iterator[Advice]:
         yield Advice(code="large-xcom", task=push.of.label, message=f"{describe_push(push)}. {repairs.XCOM}")
     for refusal in {refusal.address: refusal for refusal in digest.each(Refused)}.values():
         yield Advice(code="refused-connection", task=refusal.of.label, message=describe_refusal(refusal))
+
+
+def _deaths(digest: Digest) -> Iterator[Advice]:
+    for death in digest.each(PartDied):
+        message = f"Airflow's {death.part} exited under this fault, and was restarted."
+        yield Advice(code="part-died", message=f"{message} In production, something must do that.")

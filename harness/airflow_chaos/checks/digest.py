@@ -62,6 +62,7 @@ class Attempt:
     began: int | None = None  # the position at which it started to run
     states: set[str] = field(default_factory=set)
     ended: CodeEnded | None = None
+    broke: int | None = None  # the position at which its code first raised or died
     contacts: set[str] = field(default_factory=set)
     commits: list[Committed] = field(default_factory=list)
     plans: list[RetryPlanned] = field(default_factory=list)
@@ -138,6 +139,11 @@ class Digest(History):
         steps = ((step, instance) for instance in self.instances for step in instance.steps)
         return sorted(steps, key=lambda pair: pair[0].position)
 
+    @cached_property
+    def failures(self) -> list[tuple[Step, Instance]]:
+        """Every final failure, in order."""
+        return [(step, instance) for step, instance in self.steps if step.state == "failed"]
+
     def instances_at(self, position: int) -> list[Instance]:
         return [instance for run, task in self._tasks for instance in self._instances_of(run, task, position)]
 
@@ -205,6 +211,8 @@ class Digest(History):
         elif type(event) is CodeEnded:
             attempt = self._attempt(position, event.of)
             attempt.last = position
+            if event.outcome in ("raised", "died"):
+                attempt.broke = attempt.broke or position
             # A process that dies after its code has raised does not change why the try failed.
             if event.outcome != "died" or not attempt.ended or attempt.ended.outcome != "raised":
                 attempt.ended = event

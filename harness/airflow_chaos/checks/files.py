@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from airflow_chaos.checks import repairs
+from airflow_chaos.checks.alarms import occasions
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about, once_per_task
 from airflow_chaos.checks.poisoned_retry import blocking_tasks
@@ -32,21 +33,24 @@ def check_partial_files(history: History) -> Iterator[Finding]:
 
 def check_files(history: History) -> Iterator[Finding]:
     digest = Digest.of(history)
-    story, writers = Story(digest), _writers(digest)
+    story, writes, why = Story(digest), _writes(digest), occasions(digest)
+    writers = defaultdict(list, {path: [write.of for write in own] for path, own in writes.items()})
+    alarms = {path for path, own in writes.items() if all(why.get(id(write)) == "alarm" for write in own)}
     extras: dict[str, list[FileComparison]] = defaultdict(list)
     lost = []
     for file in _definite([file for compared in digest.each(Compared) for file in compared.files]):
         if file.status == "extra":
-            extras[posixpath.dirname(file.path)].append(file)
+            if file.path not in alarms:
+                extras[posixpath.dirname(file.path)].append(file)
         elif file.status == "missing":
             lost.append(file)
         elif difference := _difference(file):
             grew = file.rows.duplicated > 0 if file.rows else file.bytes > file.clean_bytes
             repair = repairs.APPEND if grew else repairs.REWRITE
             yield _finding(story, file, file.path, f"`{file.path}` {difference}", writers[file.path], repair)
-    victim = story.victim if lost else None
+    victim, blocking = (story.victim, blocking_tasks(story)) if lost else (None, None)
     for file in lost:
-        if not writers[file.path] and blocking_tasks(story):
+        if not writers[file.path] and blocking:
             continue
         message = f"{story.opening()} `{file.path}`, which a clean run leaves, is missing."
         yield about(
@@ -91,14 +95,14 @@ def _difference(file: FileComparison) -> str | None:
     return f"holds {count(file.bytes, 'byte')} where a clean run leaves {file.clean_bytes:,}"
 
 
-def _writers(digest: Digest) -> dict[str, list[Try]]:
-    writers = defaultdict(list)
+def _writes(digest: Digest) -> dict[str, list[FileWritten | Requested]]:
+    writes: dict[str, list[FileWritten | Requested]] = defaultdict(list)
     for written in digest.each(FileWritten):
-        writers[written.path].append(written.of)
+        writes[written.path].append(written)
     for request in digest.each(Requested):
         if request.method in ("PUT", "POST", "DELETE"):
-            writers[f"s3:/{request.path.partition('?')[0]}"].append(request.of)
-    return writers
+            writes[f"s3:/{request.path.partition('?')[0]}"].append(request)
+    return writes
 
 
 def _finding(story: Story, file: FileComparison, subject: str, what: str, writers: list[Try], repair: str) -> Finding:

@@ -1,5 +1,6 @@
 """`unexpected-state`: every try whose code ran is in the history that Airflow shows its users."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from airflow_chaos.checks.finding import once_per_task
@@ -14,14 +15,14 @@ def check_listed_tries(history: History) -> Iterator[Finding]:
 
 
 def _unlisted(history: History) -> Iterator[Finding]:
-    ran: list[Try] = []
+    ran: dict[tuple[str, str, int], list[Try]] = defaultdict(list)
     for event in history:
-        if isinstance(event, CodeStarted):
-            ran.append(event.of)
-        elif isinstance(event, TriesListed):
+        if type(event) is CodeStarted:
+            ran[event.of.instance].append(event.of)
+        elif type(event) is TriesListed:
             listed = ", ".join(map(str, event.numbers)) or "none"
-            for of in ran:
-                if of.instance == event.of.instance and of.number not in event.numbers:
+            for of in ran[event.of.instance]:
+                if of.number not in event.numbers:
                     yield unexpected(
                         of, f"The code of {try_of(of)} ran, but Airflow's history of its tries lists only {listed}."
                     )

@@ -9,7 +9,7 @@ from airflow_chaos.checks.digest import FAILED, TRY_FAILED, Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
 from airflow_chaos.checks.touch import reports_failed_run, stopped_by_fail_fast
-from airflow_chaos.history import CleanRun, CodeEnded, History, Refused, Try
+from airflow_chaos.history import CleanRun, History, Refused, Try
 from airflow_chaos.results import Finding
 from airflow_chaos.scenario.vocabulary import EXPLORED
 from airflow_chaos.wording import quote, sentence, try_of
@@ -87,8 +87,7 @@ def _only_stopped(digest: Digest, attempt: Attempt) -> bool:
         return False
     steps = digest.instance(attempt.of).steps
     failed = next(step.position for step in steps if step.event.of == attempt.of and step.state == "failed")
-    ends = (end for position, end in digest.placed(CodeEnded) if position < failed and end.of == attempt.of)
-    return not any(end.outcome in ("raised", "died") for end in ends)
+    return attempt.broke is None or attempt.broke > failed
 
 
 def tolerated_addresses(digest: Digest) -> set[str]:

@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from airflow_chaos.checks import repairs
+from airflow_chaos.checks.alarms import Occasion, occasions
 from airflow_chaos.checks.digest import Attempt, Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.poisoned_retry import blocking_tasks
 from airflow_chaos.checks.story import Story, Suspect
 from airflow_chaos.evidence import TableComparison
-from airflow_chaos.history import CallbackRan, CodeStarted, Committed, Compared, History, Try
+from airflow_chaos.history import Committed, Compared, History, Try
 from airflow_chaos.results import Finding
 from airflow_chaos.wording import count, quote, sentence
 
@@ -27,9 +27,6 @@ _LOG_NAME = re.compile(r"(?<![a-z])(audit|logs?|errors?|failures?|exceptions?|al
 _ADDS_A_ROW = re.compile(r"(?!.*\bon\s+conflict\b)\s*insert\b.*\bvalues\b", re.IGNORECASE | re.DOTALL)
 _CLOSES_VERSION = re.compile(r"\b((valid|effective)_(to|until|end)|end_date|is_current|current_flag)\W*=", re.I)
 _INCREMENT = re.compile(r'"?\b(\w+)"?\s*=\s*(?:coalesce\s*\(\s*)?(?:[\w"]+\.)?"?\1\b[^=]{0,12}?(?:[-+*]|\|\|)', re.I)
-
-# Written on a failure, by a success callback, or by a try that went on to raise.
-_Report = Literal["alarm", "success", "raising"]
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,14 @@ def check_rows(history: History) -> Iterator[Finding]:
     tables = [table for compared in digest.each(Compared) for table in compared.tables if differences(table)]
     if not tables:
         return
-    story, writes, reports = Story(digest), _writes_by_table(digest), _reports(digest)
+    story, writes, why = Story(digest), _writes_by_table(digest), occasions(digest)
     blocking = blocking_tasks(story)
     for table in tables:
         *qualifiers, name = table.table.replace('"', "").lower().split(".")
         schema = qualifiers[-1] if qualifiers else "public"
         own = [write for write in writes[name] if write.schema in (None, schema)]
         for code, difference in differences(table).items():
-            if code == "duplicate-rows" and _only_logged(digest, table, own, reports):
+            if code == "duplicate-rows" and _only_logged(digest, table, own, why):
                 continue
             if blocking and _left_undone(story, code, own, blocking):
                 continue
@@ -128,35 +125,15 @@ def _writes_by_table(digest: Digest) -> dict[str, list[_Write]]:
     return writes
 
 
-def _reports(digest: Digest) -> dict[int, _Report]:
-    """By their ids, the commits that may only tell how a try went."""
-    reports: dict[int, _Report] = {}
-    in_callback: dict[Try, _Report] = {}
-    for event in digest:
-        if type(event) is CallbackRan:
-            in_callback[event.of] = "success" if event.kind == "success" else "alarm"
-        elif type(event) is CodeStarted:
-            in_callback.pop(event.of, None)
-        elif type(event) is Committed:
-            spec, attempt = digest.instance(event.of).spec, digest.attempt(event.of)
-            if spec and spec.trigger_rule in ("one_failed", "all_failed"):
-                reports[id(event)] = "alarm"
-            elif event.of in in_callback:
-                reports[id(event)] = in_callback[event.of]
-            elif attempt and attempt.ended and attempt.ended.outcome == "raised":
-                reports[id(event)] = "raising"
-    return reports
-
-
-def _only_logged(digest: Digest, table: TableComparison, writes: list[_Write], reports: dict[int, _Report]) -> bool:
-    """Whether the extra rows only record what happened. A clean run lacks them, and rightly."""
-    kinds = {reports.get(id(write.commit)) for write in writes}
+def _only_logged(digest: Digest, table: TableComparison, writes: list[_Write], why: dict[int, Occasion]) -> bool:
+    """Whether the extra rows only record what happened."""
+    kinds = {why.get(id(write.commit)) for write in writes}
     if kinds == {"alarm"}:
         return True
     if kinds and None not in kinds and _LOG_NAME.search(table.table.rpartition(".")[2].lower()):
         return True
     # Tasks write the table too, so every extra row must be one that an alarm surely added.
-    alarms = [write for write in writes if reports.get(id(write.commit)) == "alarm"]
+    alarms = [write for write in writes if why.get(id(write.commit)) == "alarm"]
     clean = digest.start.clean
     if (clean and clean.errors) or not all(_ADDS_A_ROW.match(write.statement) for write in alarms):
         return False

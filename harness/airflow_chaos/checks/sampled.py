@@ -1,6 +1,6 @@
 """What a history that was polled from the REST API cannot prove, either way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.retry_wait import WAIT_TOLERANCE, Retry, retries_of, shortest_wait
@@ -12,22 +12,30 @@ from airflow_chaos.wording import sentence, try_of
 _ADVICE_THAT_HOLDS = ("short-retry-budget",)  # the rest rests on callbacks and contacts, which were not seen
 
 
-def is_proven(digest: Digest, finding: Finding) -> bool:
-    if finding.code == "stuck":
-        return digest.start.clean is not None
-    if finding.code == "expectation" and finding.subject == "waits":
-        return finding.task not in _expected_but_unseen(digest)
-    return not (_may_forbid_retries(digest, finding) or _may_be_fail_fast(digest, finding))
+def sift(digest: Digest, findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """Those that are proven, and the rest."""
+    unseen, may_be_fail_fast = set(_expected_but_unseen(digest)), _fail_fast_explains(digest)
+    # A task that failed with retries left may have raised AirflowFailException.
+    last_tries = {(it.of.label, it.of.number) for it in digest.attempts if "failed" in it.states}
+    proven: list[Finding] = []
+    unproven: list[Finding] = []
+    for finding in findings:
+        in_doubt = {
+            "stuck": digest.start.clean is None,
+            "expectation": finding.subject == "waits" and finding.task in unseen,
+            "try-count": (finding.task, finding.try_number) in last_tries,
+        }
+        (unproven if in_doubt.get(finding.code) or may_be_fail_fast(finding) else proven).append(finding)
+    return proven, unproven
 
 
 def doubts(digest: Digest, unproven: Iterable[Finding]) -> Iterator[str]:
     dag = digest.start.scenario.dag
-    for finding in unproven:
-        if _may_be_fail_fast(digest, finding):
-            yield (
-                f"`fail_fast` would explain this, and the API does not show whether {dag} has it: {finding.message} "
-                f"Add `fail_fast: {{{dag}: true}}`, or `false`, under `attach` in chaos.yaml."
-            )
+    for finding in filter(_fail_fast_explains(digest), unproven):
+        yield (
+            f"`fail_fast` would explain this, and the API does not show whether {dag} has it: {finding.message} "
+            f"Add `fail_fast: {{{dag}: true}}`, or `false`, under `attach` in chaos.yaml."
+        )
     for stall in digest.each(Stalled) if digest.start.clean is None else ():
         yield (
             f"Nothing changed for {format_duration(round(stall.seconds))}, and with no clean run it is not known "
@@ -57,24 +65,22 @@ def advise(digest: Digest, usual: Iterable[Advice], unproven: Iterable[Finding])
         yield Advice(code="no-clean-run", message=f"{message} Give `attach.warehouse.reset` in chaos.yaml.")
 
 
-def _may_forbid_retries(digest: Digest, finding: Finding) -> bool:
-    """A task that failed with retries left may have raised AirflowFailException."""
-    attempts = (it for it in digest.attempts if (it.of.label, it.of.number) == (finding.task, finding.try_number))
-    return finding.code == "try-count" and any("failed" in attempt.states for attempt in attempts)
-
-
-def _may_be_fail_fast(digest: Digest, finding: Finding) -> bool:
+def _fail_fast_explains(digest: Digest) -> Callable[[Finding], bool]:
     """Along with a failed task, it fails those that run, and skips the rest, which then write nothing."""
     clean = digest.start.clean
     if digest.start.dags[digest.start.scenario.dag].fail_fast is not None or clean is None:
-        return False
+        return lambda _: False
     failed, skipped = (
         {it.of.label for step, it in digest.steps if step.state == state != clean.tasks.get(digest.clean_label(it.of))}
         for state in ("failed", "skipped")
     )
-    if finding.code == "poisoned-retry":
-        return finding.task in failed and len(failed) > 1
-    return finding.code.endswith("-rows") and bool(failed and skipped)
+
+    def explains(finding: Finding) -> bool:
+        if finding.code == "poisoned-retry":
+            return finding.task in failed and len(failed) > 1
+        return finding.code.endswith("-rows") and bool(failed and skipped)
+
+    return explains
 
 
 def _expected_but_unseen(digest: Digest) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from airflow_chaos.checks import repairs
+from airflow_chaos.checks.alarms import is_alarm
 from airflow_chaos.checks.digest import Digest
 from airflow_chaos.checks.finding import about
 from airflow_chaos.checks.story import Story
@@ -20,7 +21,8 @@ def check_side_effects(history: History) -> Iterator[Finding]:
     digest = Digest.of(history)
     if digest.start.clean is None:
         return
-    effects, clean_effects = _effects(digest.each(Requested)), _effects(digest.start.clean.requests)
+    effects = _effects(request for request in digest.each(Requested) if not is_alarm(digest, request.of))
+    clean_effects = _effects(digest.start.clean.requests)
     shared = {_route(request) for request in effects} & {_route(request) for request in clean_effects}
     routes, clean_routes = _by_route(effects, shared), _by_route(clean_effects, shared)
     story = Story(digest)

@@ -1,5 +1,6 @@
 """Which tries a fault may have made fail."""
 
+from bisect import bisect
 from collections import defaultdict
 
 from airflow_chaos.checks.digest import Attempt, Digest
@@ -60,11 +61,10 @@ def stopped_by_fail_fast(digest: Digest, attempt: Attempt) -> bool:
     # Both failures are one transaction of Airflow's, so either may be recorded first.
     cleared = failure.following.position if failure.following else digest.end
     began = next(step.event.wall for step in own.steps if step.event.of == attempt.of)
+    before = bisect(digest.failures, cleared, key=lambda failed: failed[0].position)
     return any(
-        step.state == "failed"
-        and other is not own
+        other is not own
         and other.run is own.run
-        and step.position < cleared
         and (attempt.first < step.position or (digest.start.sampled and began <= step.event.wall))  # seen in one poll
-        for step, other in digest.steps
+        for step, other in (digest.failures[index] for index in reversed(range(before)))
     )

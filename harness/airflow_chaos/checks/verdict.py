@@ -1,6 +1,6 @@
 """Derives the verdict once, from the evidence."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from airflow_chaos.checks import doubts, sampled, summary
 from airflow_chaos.checks.advice import advise
@@ -21,8 +21,8 @@ from airflow_chaos.checks.transitions import check_transitions
 from airflow_chaos.checks.trigger_rules import check_trigger_rules
 from airflow_chaos.checks.try_count import check_try_counts
 from airflow_chaos.checks.xcom import check_xcom
-from airflow_chaos.history import History, PartDied, Settled
-from airflow_chaos.results import Advice, Finding, ScenarioResult, Verdict
+from airflow_chaos.history import History, Settled
+from airflow_chaos.results import Finding, ScenarioResult, Verdict
 from airflow_chaos.scenario import vocabulary
 from airflow_chaos.wording import names
 
@@ -78,10 +78,9 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
     spoiled = bool(reasons)
     if not spoiled:
         findings, reasons = _examine(digest, extra_checks)
-    advice = () if spoiled else (*advise(digest), *_deaths(digest))
+    advice = () if spoiled else advise(digest)
     if start.sampled and not spoiled:
-        unproven = [finding for finding in findings if not sampled.is_proven(digest, finding)]
-        findings = [finding for finding in findings if finding not in unproven]
+        findings, unproven = sampled.sift(digest, findings)
         reasons += sampled.doubts(digest, unproven)
         advice = tuple(sampled.advise(digest, advice, unproven))
     verdict, mismatch = _decide({finding.code for finding in findings}, set(scenario.known_failure), bool(reasons))
@@ -105,12 +104,6 @@ def judge(history: History, extra_checks: Sequence[Check] = ()) -> ScenarioResul
         timeline=summary.timeline(digest, settled),
         extra_checks=tuple(map(_name, extra_checks)),
     )
-
-
-def _deaths(digest: Digest) -> Iterator[Advice]:
-    for part in dict.fromkeys(death.part for death in digest.each(PartDied)):
-        message = f"Airflow's {part} exited under this fault, and was restarted. In production, something must do that."
-        yield Advice(code="part-died", message=message)
 
 
 def _examine(digest: Digest, extra_checks: Sequence[Check]) -> tuple[list[Finding], list[str]]:
