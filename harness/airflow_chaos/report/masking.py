@@ -2,12 +2,19 @@
 
 import json
 import re
+import weakref
 from collections.abc import Iterable
-from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from airflow_chaos.dagspec import DagSpec
+from airflow_chaos.evidence import Row, TableComparison
+from airflow_chaos.history import Try
 from airflow_chaos.results import Results, ScenarioResult
+from airflow_chaos.scenario.model import Expect, Fault
 
 MASK = "***"
 # As in Airflow: hiding every "1" or "dev" would ruin a log and protect nothing.
@@ -31,12 +38,27 @@ _PATTERNS = tuple(
     )
 )
 # One of these is in every match, and looking for them costs far less than the patterns do.
-_HINTS = ("://", "pass", "pwd", "secret", "token", "signature", "key", "bearer", "authorization")
+_HINTS = re.compile("://|pass|pwd|secret|token|signature|key|bearer|authorization")
 
 _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _JSON_MEMBER = re.compile(rf"(?P<first>{_JSON_STRING})(?:(?P<colon>\s*:\s*)(?P<value>{_JSON_STRING})?)?")
-# A history maps task ids to these, and `refresh_token` is a fine name for a task.
-_FINAL_STATES = frozenset({"success", "failed", "skipped", "upstream_failed", "removed", "none"})
+
+# Checks match these against each other. A password such as `postgres` must not rename the task `load_postgres`.
+_NAMING_FIELDS = frozenset({
+    "type", "name", "dag", "run", "role", "task", "tasks", "table", "shape", "target", "contacts", "service", "method",
+    "kind", "point", "state", "states", "run_state", "outcome", "status", "change", "by", "verdict", "code",
+    "known_failure", "tags", "airflow_version",
+})  # fmt: skip
+_ONLY_NAMES = (Try, DagSpec, Fault, Expect)
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def mask_patterns(text: str) -> str:
+    if _HINTS.search(text.lower()):
+        for pattern in _PATTERNS:
+            text = pattern.sub(rf"\1{MASK}", text)
+    return text
 
 
 class Masker:
@@ -58,14 +80,34 @@ class Masker:
             return "\n".join(map(self.mask, lines))
         return self._mask_plain(text)
 
+    def mask_model(self, model: M) -> M:
+        """An event or a result, with its names intact. It is the same object if it holds no secret."""
+        if type(model) in _ONLY_NAMES:
+            return model
+        changed = {}
+        for field, value in vars(model).items():
+            if value and type(value) not in (int, float):
+                masked = self._mask_field(field, value)
+                if masked is not value and masked != value:
+                    changed[field] = masked
+        model = model.model_copy(update=changed) if changed else model
+        return cast("M", _without_secret_columns(model)) if isinstance(model, TableComparison) else model
+
+    def _mask_field(self, field: str, value: Any) -> Any:
+        if field == "conf":
+            return json.loads(self.mask(to_json(value).decode()))
+        if isinstance(value, str):
+            return mask_patterns(value) if field in _NAMING_FIELDS else self._mask_plain(value)
+        if isinstance(value, tuple):
+            return tuple(self._mask_field(field, item) for item in value)
+        if isinstance(value, dict):
+            return {key: self._mask_field(field, item) for key, item in value.items()}
+        return self.mask_model(value) if isinstance(value, BaseModel) else value
+
     def _mask_plain(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
-        lowered = text.lower()
-        if any(hint in lowered for hint in _HINTS):
-            for pattern in _PATTERNS:
-                text = pattern.sub(rf"\1{MASK}", text)
-        return text
+        return mask_patterns(text)
 
     def _mask_member(self, match: re.Match[str]) -> str:
         first, colon, value = match.group("first", "colon", "value")
@@ -73,7 +115,7 @@ class Masker:
             return self._mask_json_string(first)
         if not value:
             return match[0]
-        if _SECRET_NAME.search(first[1:-1]) and value[1:-1] not in _FINAL_STATES:
+        if _SECRET_NAME.search(first[1:-1]):
             return f'{first}{colon}"{MASK}"'
         return first + colon + self._mask_json_string(value)
 
@@ -93,7 +135,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-mask_patterns = Masker(())._mask_plain
+_BY_PATTERNS = Masker(())
+_masked: dict[int, ScenarioResult | None] = {}  # by the id of a living scenario; None if it holds no secret
 
 
 def mask_results(results: Results) -> Results:
@@ -101,30 +144,29 @@ def mask_results(results: Results) -> Results:
     settings = {
         name: MASK if _SECRET_NAME.search(name) else mask_patterns(value) for name, value in results.settings.items()
     }
-    scenarios = tuple(_mask_scenario(scenario.model_dump_json()) for scenario in results.scenarios)
+    scenarios = tuple(map(_mask_once, results.scenarios))
     notices = tuple(map(mask_patterns, results.notices))
     return results.model_copy(update={"settings": settings, "notices": notices, "scenarios": scenarios})
 
 
-@lru_cache(maxsize=4096)  # results.json is written again each time a scenario ends
-def _mask_scenario(serialised: str) -> ScenarioResult:
-    return ScenarioResult.model_validate(_mask_tree(json.loads(serialised)))
+def _mask_once(scenario: ScenarioResult) -> ScenarioResult:
+    """results.json is written again and again as a suite runs."""
+    if id(scenario) not in _masked:
+        masked = _BY_PATTERNS.mask_model(scenario)
+        _masked[id(scenario)] = None if masked is scenario else masked
+        weakref.finalize(scenario, _masked.pop, id(scenario))
+    return _masked[id(scenario)] or scenario
 
 
-def _mask_tree(node: Any) -> Any:
-    if isinstance(node, str):
-        return mask_patterns(node)
-    if isinstance(node, list):
-        return [_mask_tree(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if isinstance(node.get("duplicated_samples"), list):
-        _mask_secret_columns(node)
-    return {key: _mask_tree(value) for key, value in node.items()}
+def _without_secret_columns(table: TableComparison) -> TableComparison:
+    secret = {index for index, column in enumerate(table.columns) if _SECRET_NAME.search(column)}
 
+    def hide(row: Row | None) -> Row | None:
+        return row and tuple(MASK if index in secret and cell else cell for index, cell in enumerate(row))
 
-def _mask_secret_columns(table: dict[str, Any]) -> None:
-    secret = {index for index, column in enumerate(table["columns"]) if _SECRET_NAME.search(column)}
-    for sample in table["duplicated_samples"] + table["missing_samples"] + table["changed_samples"]:
-        for row in filter(None, (sample["row"], sample["clean_row"])):
-            row[:] = [MASK if index in secret and cell else cell for index, cell in enumerate(row)]
+    samples = {
+        kind: tuple(it.model_copy(update={"row": hide(it.row), "clean_row": hide(it.clean_row)}) for it in own)
+        for kind, own in table
+        if kind.endswith("_samples")
+    }
+    return table.model_copy(update=samples) if secret else table

@@ -57,8 +57,7 @@ class OutFolder:
             if (folder / "history.jsonl").exists():  # from an earlier command with the same --out
                 shutil.rmtree(folder)
             (folder / "logs").mkdir(parents=True, exist_ok=True)
-            lines = "".join(masker.mask(event.model_dump_json()) + "\n" for event in outcome.history)
-            (folder / "history.jsonl").write_text(lines, encoding="utf-8")
+            History(map(masker.mask_model, outcome.history)).save(folder / "history.jsonl")
             for run, logs in outcome.logs.items():
                 for log in logs.rglob("*.log"):
                     (folder / "logs" / _log_name(run, log.relative_to(logs))).write_text(
