@@ -120,7 +120,7 @@ def test_shards_share_the_cuts_and_each_is_repeated(project, explored, tmp_path)
         ((), "or give --all"),
         (("keyed_repaired", "-k", "nowhere"), "Nothing is selected"),
         (("keyed_unsave",), "Did you mean 'keyed_unsafe'"),
-        (("--all", "--baseline", "chaos.yaml"), "does not hold results"),
+        (("--all", "--baseline", "chaos.yaml"), "is not from airflow-chaos"),
         (("--all", "--date", "2999-01-01"), "in the future"),
         (("--all", "--conf", "[]"), "not a JSON object"),
     ],

@@ -90,7 +90,7 @@ def confirmed(tmp_path, at_first, alone):
         out=SimpleNamespace(path=tmp_path, unique=lambda name: str(len(reported))),
     )
     scenario = Scenario(name="cut", dag="etl", faults=[fault])
-    suspicions = [Suspicion(Cut(fault), scenario, result(it), place, "") for place, it in enumerate(at_first)]
+    suspicions = [Suspicion(Cut("clear", "run"), scenario, result(it), place, "") for place, it in enumerate(at_first)]
     asyncio.run(confirm(session, suspicions, frozenset()))
     return reported, len(list(tmp_path.glob("findings/*.yaml")))
 

@@ -4,7 +4,8 @@ import pytest
 from support.results import failed, passed, run_of
 
 from airflow_chaos.errors import InputError
-from airflow_chaos.report.merging import group_nights
+from airflow_chaos.report.files import write_results
+from airflow_chaos.report.merging import group_nights, read_stored
 from airflow_chaos.report.trends import trends
 from airflow_chaos.results import Cuts
 
@@ -57,6 +58,17 @@ def test_two_whole_sets_within_an_hour_are_two_nights(group):
     start = run_of().started_at
     runs = [run_of(passed(str(n)), shard=f"{n % 2 + 1}/2", started_at=start + timedelta(minutes=n)) for n in range(4)]
     assert [names(night) for night in group(*runs)] == [["0", "1"], ["2", "3"]]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_only_the_newest_night_is_held_whole(tmp_path, order):
+    late = run_of(night=1).started_at + timedelta(hours=11)
+    runs = run_of(passed()), run_of(passed(), night=1, shard="1/2"), run_of(failed(), started_at=late, shard="2/2")
+    for number, run in enumerate(runs):
+        write_results(run, tmp_path / str(number))
+    old, new = group_nights(read_stored([tmp_path / str(number) for number in order], whole=False), tmp_path)
+    assert [(it.verdict, it.recovery_s, it.tasks) for it in old.scenarios] == [("pass", 240.3, {})]
+    assert [it.timeline for it in new.scenarios] == [passed().timeline] * 2
 
 
 def test_an_impossible_shard_is_bad_input(group):

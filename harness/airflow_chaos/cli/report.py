@@ -22,12 +22,12 @@ def report(
     ] = None,
 ) -> None:
     """Render stored results again, merge shards, and show trends."""
-    from airflow_chaos.report.files import read_results, write_reports, write_views
-    from airflow_chaos.report.merging import group_nights
+    from airflow_chaos.report.files import write_reports, write_views
+    from airflow_chaos.report.merging import group_nights, read_stored
     from airflow_chaos.report.terminal import Terminal
     from airflow_chaos.runner.out_path import choose_out_folder
 
-    stored = [((path if path.is_dir() else path.parent).resolve(), read_results(path)) for path in folders]
+    stored = read_stored(folders, whole=recheck)
     if recheck:
         from airflow_chaos.runner.recheck import recheck_results
         from airflow_chaos.scenario.loading import load_project

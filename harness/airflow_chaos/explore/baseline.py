@@ -4,10 +4,8 @@ from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
-from airflow_chaos.errors import InputError
-from airflow_chaos.results import Finding, Results, ScenarioResult
+from airflow_chaos.report.files import read_results
+from airflow_chaos.results import Finding, ScenarioResult
 from airflow_chaos.wording import task_of
 
 
@@ -29,15 +27,7 @@ def defects_in(result: ScenarioResult) -> set[Defect]:
 
 
 def load_baseline(path: Path) -> frozenset[Defect]:
-    file = path / "results.json" if path.is_dir() else path
-    try:
-        results = Results.model_validate_json(file.read_bytes())
-    except (OSError, ValidationError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it does not hold results"
-        raise InputError(
-            f"The baseline {file} cannot be read: {cause}. Give --baseline the results.json of an earlier `explore`."
-        ) from None
-    return frozenset(defect for result in results.scenarios for defect in defects_in(result))
+    return frozenset(defect for result in read_results(path).scenarios for defect in defects_in(result))
 
 
 def excuse_known(result: ScenarioResult, known: Set[Defect]) -> ScenarioResult:

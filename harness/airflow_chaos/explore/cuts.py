@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from airflow_chaos.dagspec import DagSpec
@@ -25,19 +25,39 @@ _POINTS: tuple[Point, ...] = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cut:
-    fault: Fault
-    sampled: bool = True  # whether it is tried without `--exhaustive`
+    """Lighter than its fault, since a task may commit 100,000 times."""
+
+    kind: str
+    target: str
+    of: Try | None = None  # for a clear, any try of the task
+    point: Point | None = None
+    nth: int = 1
+    sampled: bool = field(default=True, compare=False)  # whether it is tried without `--exhaustive`
+
+    @property
+    def fault(self) -> Fault:
+        of = self.of
+        if of is None or self.point is None:
+            return Fault(kind=self.kind, target=self.target, task=of.task if of else None)
+        at = {
+            "task": of.task,
+            "dag": None if of.run == MAIN else of.run,
+            "map_index": None if of.map_index < 0 else of.map_index,
+            "try": of.number,
+            "point": self.point,
+            "nth": self.nth,
+        }
+        return Fault(kind=self.kind, target=self.target, at=At.model_validate(at, by_alias=True))
 
     @property
     def rank(self) -> tuple[bool, int]:
         """The lowest is the best example."""
-        at = self.fault.at
-        if at is None:
-            return False, len(_POINTS) + (self.fault.task is None)
-        is_crash = (self.fault.kind, self.fault.target) == ("kill", WAREHOUSE)
-        return at.nth > 1 or bool(at.map_index), len(_POINTS) + 2 if is_crash else _POINTS.index(at.point)
+        if self.of is None or self.point is None:
+            return False, len(_POINTS) + (self.of is None)
+        is_crash = (self.kind, self.target) == ("kill", WAREHOUSE)
+        return self.nth > 1 or self.of.map_index > 0, len(_POINTS) + 2 if is_crash else _POINTS.index(self.point)
 
 
 def find_cuts(
@@ -47,42 +67,29 @@ def find_cuts(
     by_task: dict[tuple[str, str], list[Try]] = defaultdict(list)
     for of in sorted(prints, key=lambda of: (of.map_index, of.number)):
         by_task[of.run, of.task].append(of)
-    cuts = []
+    cuts: list[Cut] = []
     for member, spec in family.items():
         for task in spec.tasks:
             tries = by_task[MAIN if member == dag else member, task]
             writers = [of for of in tries if prints[of].writes]
             sample = {of.map_index for of in _sample(writers or tries)}
             for of in tries:
-                for fault, sampled in _faults_on(of, prints[of], services):
-                    cuts.append(Cut(fault, sampled and of.map_index in sample))
+                cuts += _cuts_in(of, prints[of], services, sampled=of.map_index in sample)
             if writers and member == dag:  # a triggered run is cleared with the task that triggers it
-                cuts.append(Cut(Fault(kind="clear", target="run", task=task)))
-    return [*cuts, Cut(Fault(kind="clear", target="run"))]
+                cuts.append(Cut("clear", "run", Try(task=task)))
+    return [*cuts, Cut("clear", "run")]
 
 
-def _faults_on(of: Try, footprint: Footprint, services: Collection[str]) -> Iterator[tuple[Fault, bool]]:
+def _cuts_in(of: Try, footprint: Footprint, services: Collection[str], sampled: bool) -> Iterator[Cut]:
     """A task that seems only to read is cut too: it may hide an error, set a Variable, or run a program that writes."""
-
-    def fault(kind: str, target: str, point: Point, nth: int = 1) -> Fault:
-        at = {
-            "task": of.task,
-            "dag": None if of.run == MAIN else of.run,
-            "map_index": None if of.map_index < 0 else of.map_index,
-            "try": of.number,
-            "point": point,
-            "nth": nth,
-        }
-        return Fault(kind=kind, target=target, at=At.model_validate(at, by_alias=True))
-
     for target in (WAREHOUSE, *services, TASK):
         for point in _POINTS:
             shapes = footprint.at(target, point)
-            sample = _sample_of_each_shape(shapes)
+            sample = _sample_of_each_shape(shapes) if sampled else set()
             for nth in range(1, len(shapes) + 1):
-                yield fault("kill" if target == TASK else "drop", target, point, nth), nth in sample
+                yield Cut("kill" if target == TASK else "drop", target, of, point, nth, nth in sample)
     if footprint.at(WAREHOUSE, "before_commit"):
-        yield fault("kill", WAREHOUSE, "before_commit"), True
+        yield Cut("kill", WAREHOUSE, of, "before_commit", sampled=sampled)
 
 
 def _sample_of_each_shape(shapes: Sequence[str]) -> set[int]:

@@ -26,8 +26,8 @@ class Survey:
     reasons: tuple[str, ...] = ()
 
     def scenario(self, cut: Cut) -> Scenario:
-        name = f"{self.clean.dag}: {cut.fault.describe()}"
-        return self.clean.model_copy(update={"name": name, "faults": (cut.fault,)})
+        fault = cut.fault
+        return self.clean.model_copy(update={"name": f"{self.clean.dag}: {fault.describe()}", "faults": (fault,)})
 
 
 async def survey(session: Session, dag: str, date: datetime | None, conf: dict[str, Any]) -> Survey:
@@ -63,11 +63,11 @@ async def survey(session: Session, dag: str, date: datetime | None, conf: dict[s
     family, services = inspection.family(dag), sorted(session.stack.project.services)
     found = find_cuts(dag, family, prints, services)
     # Tasks that race, say to insert one row, reach a point in one run and not in the next. A cut there may not land.
-    steady = {cut.fault for cut in find_cuts(dag, family, footprints(reference.twin_events), services)}
+    steady = set(find_cuts(dag, family, footprints(reference.twin_events), services))
     runs = (event for event in reference.events if isinstance(event, RunCreated))
     triggered = frozenset(run.dag for run in runs if run.role == "triggered")
     leaves_files = bool(reference.files and reference.files.groups)
-    return Survey(clean, [cut for cut in found if cut.fault in steady], len(found), triggered, leaves_files)
+    return Survey(clean, [cut for cut in found if cut in steady], len(found), triggered, leaves_files)
 
 
 def warn(session: Session, notice: str) -> None:

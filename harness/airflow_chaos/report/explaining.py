@@ -1,8 +1,9 @@
 """The explanation of a run as blocks of text, which the terminal, Markdown and JUnit each lay out."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from airflow_chaos.report.differences import Differences, differences
 from airflow_chaos.report.overview import Defect, Overview
@@ -44,13 +45,17 @@ Block = Heading | Prose | Code | Differences
 
 def explain_run(overview: Overview) -> Iterator[list[Block]]:
     """Sections, worst first. Each opens with a heading."""
-    failures = [_explain_failure(defect) for defect in overview.defects("fail")]
-    failures += _explain_reasons(overview, "fail")
-    caught = [_explain_caught(defect, overview.twins(defect)) for defect in overview.defects("caught")]
-    for sections in failures, _explain_reasons(overview, "inconclusive"), caught:
-        yield from sections[:MOST_LISTED]
-        if len(sections) > MOST_LISTED:
-            yield [Heading(f"And {len(sections) - MOST_LISTED:,} more like these, in report.html")]
+    failures, caught = overview.defects("fail"), overview.defects("caught")
+    unexplained, in_doubt = _explain_reasons(overview, "fail"), _explain_reasons(overview, "inconclusive")
+    yield from _first_of(chain(map(_explain_failure, failures), unexplained), len(failures) + len(unexplained))
+    yield from _first_of(in_doubt, len(in_doubt))
+    yield from _first_of((_explain_caught(defect, overview.twins(defect)) for defect in caught), len(caught))
+
+
+def _first_of(sections: Iterable[list[Block]], total: int) -> Iterator[list[Block]]:
+    yield from islice(sections, MOST_LISTED)
+    if total > MOST_LISTED:
+        yield [Heading(f"And {total - MOST_LISTED:,} more like these, in report.html")]
 
 
 def explain_limits(overview: Overview) -> Iterator[list[Block]]:

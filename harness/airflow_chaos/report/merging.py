@@ -1,4 +1,4 @@
-"""Sorts stored results into nights, and merges the shards of each."""
+"""Reads stored results, sorts them into nights, and merges the shards of each."""
 
 import os
 import re
@@ -7,17 +7,45 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from airflow_chaos.errors import InputError
+from airflow_chaos.report.files import read_results
 from airflow_chaos.results import Cuts, Results, ScenarioResult
 
 # Long enough for shards that queue for a CI runner, and short of the next night.
 NIGHT_S = 12 * 3600
 
 
+def read_stored(paths: Sequence[Path], whole: bool) -> list[tuple[Path, Results]]:
+    """Each with its folder. Unless `whole`, those too old for the newest night keep only what trends need."""
+    stored: list[tuple[Path, Results]] = []
+    newest = 0.0
+
+    def kept(run: Results) -> Results:
+        return run if whole or newest - _began(run) <= NIGHT_S else _outline(run)
+
+    for path in paths:
+        run = read_results(path)
+        if _began(run) > newest:
+            newest = _began(run)
+            stored = [(folder, kept(earlier)) for folder, earlier in stored]
+        stored.append(((path if path.is_dir() else path.parent).resolve(), kept(run)))
+    return stored
+
+
+def _outline(run: Results) -> Results:
+    scenarios = tuple(
+        ScenarioResult(name=it.name, dag=it.dag, verdict=it.verdict, recovery_s=it.recovery_s)
+        if it.timeline.tasks
+        else it
+        for it in run.scenarios
+    )
+    return run.model_copy(update={"scenarios": scenarios})
+
+
 def group_nights(results: Sequence[tuple[Path, Results]], out: Path) -> list[Results]:
-    """Oldest first. Each path is the folder, or the results.json, that its results were read from."""
+    """Oldest first. Each path is the folder that its results were read from."""
     groups: list[list[Results]] = []
     open_groups: dict[tuple[str, str, int], list[Results]] = {}
-    distinct = {path.resolve().parent if path.is_file() else path.resolve(): run for path, run in results}
+    distinct = {folder.resolve(): run for folder, run in results}
     for folder, stored in sorted(distinct.items(), key=lambda item: _began(item[1])):
         run = _relocate(stored, folder, out.resolve())
         if run.shard is None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
+from functools import cached_property
 
 from airflow_chaos.results import Finding, Results, ScenarioResult, Verdict
 from airflow_chaos.scenario.vocabulary import CODES
@@ -98,13 +98,17 @@ class Overview:
     def twins(self, defect: Defect) -> list[ScenarioResult]:
         """Other DAGs that came through the same faults, those with the likest name first."""
         broken = defect.scenario
-        faults = _fault_pattern(broken)
-        twins = [
-            scenario
-            for scenario in self.having("pass")
-            if faults and scenario.dag != broken.dag and _fault_pattern(scenario) == faults
-        ]
-        return sorted(twins, key=lambda twin: -SequenceMatcher(None, twin.dag, broken.dag).ratio())
+        twins = [twin for twin in self._unharmed.get(_fault_pattern(broken), ()) if twin.dag != broken.dag]
+        words = set(broken.dag.split("_"))
+        return sorted(twins, key=lambda twin: -len(words.intersection(twin.dag.split("_"))))
+
+    @cached_property
+    def _unharmed(self) -> dict[tuple[str, ...], list[ScenarioResult]]:
+        by_faults = defaultdict(list)
+        for scenario in self.having("pass"):
+            if scenario.faults:
+                by_faults[_fault_pattern(scenario)].append(scenario)
+        return by_faults
 
     @property
     def counts(self) -> dict[Verdict, int]:
@@ -183,5 +187,5 @@ def worst_first(scenarios: Iterable[ScenarioResult]) -> list[ScenarioResult]:
     return sorted(scenarios, key=rank)
 
 
-def _fault_pattern(scenario: ScenarioResult) -> list[str]:
-    return [fault.description.replace(fault.task or "", "") for fault in scenario.faults]
+def _fault_pattern(scenario: ScenarioResult) -> tuple[str, ...]:
+    return tuple(fault.description.replace(fault.task or "", "") for fault in scenario.faults)
