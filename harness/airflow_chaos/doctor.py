@@ -10,8 +10,11 @@ from typing import Literal, NoReturn
 import psutil
 
 from airflow_chaos.errors import ChaosError
+from airflow_chaos.runner.options import Options
+from airflow_chaos.scenario.files import find_config, scenario_files
 from airflow_chaos.scenario.loading import load_scenarios
 from airflow_chaos.scenario.project import Project
+from airflow_chaos.selection import project_of, with_version
 from airflow_chaos.stack.cache import Say, cache_folder
 from airflow_chaos.stack.environment import airflow_python, installed_version
 from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
@@ -38,13 +41,13 @@ def _stop(_: str) -> NoReturn:
     raise _WouldInstall
 
 
-def examine(load_project: Callable[[], Project] | None, project: Project) -> Iterator[Line]:
-    """`project` stands in if there is none to load, or it will not load."""
-    if load_project:
+def examine(options: Options) -> Iterator[Line]:
+    here = Path.cwd()
+    project = with_version(Project(root=here, dags=here), options)  # if there is none, or it will not load
+    if options.config or find_config(here) or (here / "dags").is_dir():
         try:
-            project = load_project()
-            folder = project.root / "scenarios"
-            scenarios = load_scenarios([folder], project) if folder.is_dir() else []
+            project = project_of(options)
+            scenarios = load_scenarios(list(scenario_files(project.root / "scenarios")), project)
             yield Line("ok", "Project", f"{project.root}, with {count(len(scenarios), 'scenario')}")
         except ChaosError as error:
             yield Line("problem", "Project", str(error), error.exit_code)
@@ -77,14 +80,16 @@ def _programs(project: Project) -> Iterator[Line]:
 
         yield _program("Docker", lambda say: f"engine {engine().version()['Version']}", "")
         return
+    if project.deployment == "attach":
+        assert project.attach
+        yield Line("ok", "Airflow", f"the one at {project.attach.url}, which was not contacted")
+        if project.attach.warehouse and project.attach.warehouse.reset:
+            yield _postgres()  # rows are compared on this machine
+        return
 
     def airflow(say: Say) -> str:
         python = airflow_python(project, say)
         return f"{installed_version(python)}, in {python.parent.parent}"
-
-    def postgres(say: Say) -> str:
-        folder = find_postgres(say)
-        return f"{postgres_version(folder)}, in {folder}"
 
     requirements = f" and {project.airflow.requirements.name}" if project.airflow.requirements else ""
     yield _program(
@@ -92,7 +97,7 @@ def _programs(project: Project) -> Iterator[Line]:
         airflow,
         f"apache-airflow {resolve_version(project.airflow.version)}{requirements}, from your package index",
     )
-    yield _program("Postgres", postgres, "from conda-forge, since this machine has no version 14 or newer")
+    yield _postgres()
     if (os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy) == "built-in":
         yield Line("ok", "Toxiproxy", "not needed, since the proxy is set to built-in")
     else:
@@ -100,6 +105,14 @@ def _programs(project: Project) -> Iterator[Line]:
         yield _program("Toxiproxy", find_toxiproxy, source)
     if project.airflow.executor == "celery":
         yield _program("Redis", find_redis, "from conda-forge")
+
+
+def _postgres() -> Line:
+    def find(say: Say) -> str:
+        folder = find_postgres(say)
+        return f"{postgres_version(folder)}, in {folder}"
+
+    return _program("Postgres", find, "from conda-forge, since this machine has no version 14 or newer")
 
 
 def _program(subject: str, find: Callable[[Say], object], download: str) -> Line:

@@ -21,7 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--chaos-config", metavar="FILE", type=Path, help="Default: the nearest chaos.yaml.")
     add("--chaos-out", metavar="DIR", type=Path, help="Default: a new folder under reports/.")
     add("--chaos-airflow", metavar="VERSION", help="Default: the one in chaos.yaml.")
-    add("--chaos-jobs", metavar="N", type=int, choices=range(1, 129), help="Scenarios at once. Default: 4 per core.")
+    add(
+        "--chaos-jobs",
+        metavar="N",
+        type=int,
+        choices=range(1, 129),
+        help="Scenarios at once. Default: 4 per core, up to 16.",
+    )
     add("--chaos-real-time", action="store_true", help="Sit through every wait instead of skipping it.")
     add("--chaos-shard", metavar="I/N", help="Run the Ith of N equal parts of the tests that use airflow-chaos.")
 

@@ -10,7 +10,9 @@ from ruamel.yaml import YAML
 from support.command import REPO, chaos, write_files
 
 import airflow_chaos
+from airflow_chaos.doctor import examine
 from airflow_chaos.errors import InputError
+from airflow_chaos.runner.options import Options
 from airflow_chaos.scenario.loading import load_project
 from airflow_chaos.workflow import write_workflow
 
@@ -28,6 +30,13 @@ def test_doctor_names_every_problem(tmp_path):
     assert finished.code == 3
     assert "Did you mean 'dags'?" in finished.text
     assert "cache cannot be written" in finished.text
+
+
+def test_doctor_would_download_nothing_for_an_attached_airflow(tmp_path, monkeypatch):
+    config = "deployment: attach\nattach: {url: 'http://127.0.0.1:8080', token_env: TOKEN}"
+    monkeypatch.chdir(write_files(tmp_path, {"chaos.yaml": config}))
+    monkeypatch.setenv("AIRFLOW_CHAOS_CACHE", str(tmp_path / "cache"))
+    assert [line for line in examine(Options()) if line.status == "download"] == []
 
 
 @pytest.mark.parametrize("file", ["scenario", "project"])
@@ -61,9 +70,10 @@ def test_every_public_name_can_be_imported():
     assert not hasattr(airflow_chaos, "Session")
 
 
-def test_a_broken_extension_is_named_with_its_line(tmp_path):
-    write_files(tmp_path, {"chaos.yaml": "extensions: own.py", "dags/a.py": "", "own.py": "import os\nos.nope"})
-    with pytest.raises(InputError, match=r"own\.py:2: AttributeError"):
+@pytest.mark.parametrize(("line", "error"), [("sys.nope", "AttributeError"), ("sys.exit(0)", "SystemExit")])
+def test_a_broken_extension_is_named_with_its_line(tmp_path, line, error):
+    write_files(tmp_path, {"chaos.yaml": "extensions: own.py", "dags/a.py": "", "own.py": f"import sys\n{line}"})
+    with pytest.raises(InputError, match=rf"own\.py:2: {error}"):
         load_project(None, tmp_path)
 
 

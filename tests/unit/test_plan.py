@@ -113,6 +113,12 @@ def test_what_the_model_cannot_know_is_not_guessed(fault):
     assert predicted.notes[0].startswith("Not predicted")
 
 
+def test_a_fault_that_names_no_task_minds_the_first_ones_retry_policy():
+    dag = DagSpec(id="etl", tasks={"load": TaskSpec(retries=2, has_retry_policy=True)})
+    predicted = forecast(Scenario(name="s", dag="etl", faults=[{"drop": "warehouse"}]), dag, DATE, 0)
+    assert predicted.notes == ("Not predicted: `load` has a retry policy.",)
+
+
 def test_an_expectation_that_the_prediction_contradicts_is_flagged():
     (warning,) = predict(outage("7m"), expect={"tasks": {"load": {"tries": 2}}}).warnings
     assert "prediction is 3" in warning

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -8,7 +10,7 @@ import sys
 
 from airflow_chaos.errors import ChaosError, Interrupted
 
-_COMMANDS = ("init", "explore", "run", "plan", "compare", "report", "warm", "doctor")
+_COMMANDS = ("init", "explore", "run", "plan", "compare", "report", "warm", "doctor", "schema")
 
 
 def _interrupt(number: int, _: object) -> None:
@@ -16,6 +18,9 @@ def _interrupt(number: int, _: object) -> None:
 
 
 def main() -> None:
+    # Looking for garbage among what imports made, time and again and then at exit, is a quarter of a short command.
+    gc.set_threshold(50_000, 2, 2)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names and rows may not fit the terminal's encoding
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -9,20 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_chaos.cli.app import app
-from airflow_chaos.cli.run import Platform
-from airflow_chaos.cli.shared import (
-    Config,
-    Jobs,
-    Keyword,
-    Out,
-    RealTime,
-    Shard,
-    make_options,
-    platform_project,
-    project_of,
-    select_platform,
-    select_scenarios,
-)
+from airflow_chaos.cli.shared import Config, Jobs, Keyword, Out, Platform, RealTime, Shard, make_options
 from airflow_chaos.errors import InputError
 from airflow_chaos.runner.options import Options
 
@@ -66,6 +53,7 @@ def compare(
     from airflow_chaos.compare.sides import Live, Setup, run_sides
     from airflow_chaos.report.terminal import Terminal
     from airflow_chaos.runner.out_path import choose_out_folder
+    from airflow_chaos.selection import select_platform, select_scenarios
 
     sides = {
         "from": _side("from", before, from_config, options, platform),
@@ -109,6 +97,7 @@ def _side(name: str, written: str | None, config: Path | None, options: Options,
     from airflow_chaos.compare.sides import Setup, Stored
     from airflow_chaos.report.files import RESULTS, read_results
     from airflow_chaos.report.masking import mask_results
+    from airflow_chaos.selection import platform_project, project_of
 
     if written is None or (re.fullmatch(r"v?\d+(\.\w+)*", written) and not Path(written, RESULTS).exists()):
         options = replace(options, airflow=written, config=config or options.config)

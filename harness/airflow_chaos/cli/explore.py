@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from airflow_chaos.cli.app import app
-from airflow_chaos.cli.shared import AirflowVersion, Config, Jobs, Out, RealTime, Shard, make_options, project_of
+from airflow_chaos.cli.shared import AirflowVersion, Config, Jobs, Out, RealTime, Shard, make_options
 from airflow_chaos.errors import InputError
 
 
@@ -36,6 +36,8 @@ def explore(
     shard: Shard = None,
 ) -> None:
     """Find the tasks that are unsafe to retry. It needs no scenario."""
+    from airflow_chaos.selection import project_of
+
     if bool(dag_ids) == everything:
         raise InputError("Name the DAGs to explore, or give --all, but not both.")
     options = make_options(config, out, airflow, jobs, real_time, keyword, shard)
@@ -70,11 +72,12 @@ def explore(
 
 
 def _past_date(text: str) -> datetime:
+    from airflow_chaos.scenario.values import parse_moment
+
     try:
-        date = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"--date {text} is not a date. Write it as 2026-03-02 or 2026-03-02T06:00.") from None
-    date = date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
+        date = parse_moment(text)
+    except ValueError as error:
+        raise InputError(f"--date: {error}") from None
     if date > datetime.now(UTC):
         raise InputError(f"--date {text} is in the future. Airflow would not run it, so choose a past date.")
     return date

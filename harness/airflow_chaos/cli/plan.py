@@ -6,18 +6,10 @@ from typing import Annotated
 import typer
 
 from airflow_chaos.cli.app import app
-from airflow_chaos.cli.shared import (
-    AirflowVersion,
-    Config,
-    Keyword,
-    Paths,
-    Shard,
-    make_options,
-    project_of,
-    select_scenarios,
-)
+from airflow_chaos.cli.shared import AirflowVersion, Config, Keyword, Paths, Shard, make_options
 from airflow_chaos.errors import InputError
 from airflow_chaos.scenario.durations import parse_duration
+from airflow_chaos.scenario.files import scenario_files
 
 TryTakes = Annotated[str, typer.Option(metavar="DURATION", help="How long one try takes, such as 3m.")]
 PlanOut = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write plan.json there.")]
@@ -34,6 +26,8 @@ def plan(
     shard: Shard = None,
 ) -> None:
     """Validate scenarios, and predict timelines and retry budgets, without running a task."""
+    from airflow_chaos.selection import project_of, select_scenarios
+
     try:
         seconds = parse_duration(try_takes)
     except ValueError as error:
@@ -41,7 +35,7 @@ def plan(
     options = make_options(config, out, airflow, keyword=keyword, shard=shard)
     project = project_of(options)
     every_dag = not (paths or keyword or shard)
-    has_scenarios = any((project.root / "scenarios").rglob("*.y*ml"))
+    has_scenarios = any(scenario_files(project.root / "scenarios"))
     scenarios = select_scenarios(paths, project, options) if has_scenarios or not every_dag else []
 
     from airflow_chaos.plan.planning import make_plan

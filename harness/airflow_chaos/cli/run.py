@@ -12,17 +12,12 @@ from airflow_chaos.cli.shared import (
     Keyword,
     Out,
     Paths,
+    Platform,
     RealTime,
     Shard,
     make_options,
-    platform_project,
-    project_of,
-    select_platform,
-    select_scenarios,
 )
 from airflow_chaos.errors import InputError
-
-Platform = Annotated[bool, typer.Option("--platform", help="Run the built-in scenarios that break Airflow itself.")]
 
 
 @app.command()
@@ -41,6 +36,8 @@ def run(
     ] = 1,
 ) -> None:
     """Run scenarios."""
+    from airflow_chaos.selection import platform_project, project_of, select_platform, select_scenarios
+
     options = make_options(config, out, airflow, jobs, real_time, keyword, shard)
     if platform and paths:
         raise InputError("--platform brings its own scenarios. Leave out the paths, and choose among them with -k.")

@@ -70,13 +70,17 @@ def _unpredictable(fault: Fault, dag: DagSpec, try_takes: float) -> str | None:
         return f"{name} interrupts the run"
     if at.dag:
         return f"{name} lands in another run"
-    if at.task and dag.tasks[at.task].has_retry_policy:
-        return f"`{at.task}` has a retry policy"
+    if fault.target != "run" and (task := _struck_by(fault, dag)) and dag.tasks[task].has_retry_policy:
+        return f"`{task}` has a retry policy"
     if fault.target not in ("task", "run") and at.point == "end":
         return f"{name} strikes whichever task comes next"
     if at.after and _lands_after(at, try_takes) >= try_takes:
         return f"{name} may land after the try has ended. Say how long one takes, with --try-takes"
     return None
+
+
+def _struck_by(fault: Fault, dag: DagSpec) -> str | None:
+    return (fault.at and fault.at.task) or next(iter(dag.tasks), None)
 
 
 def _lands_after(at: At, try_takes: float) -> float:
@@ -104,7 +108,7 @@ class _Course:
             self.notes.append(again)
         elif fault.kind in ("latency", "throttle"):
             self.notes.append(f'"{fault.describe()}" fails no try, unless the task has a timeout.')
-        elif task := (fault.at and fault.at.task) or next(iter(self.dag.tasks), None):
+        elif task := _struck_by(fault, self.dag):
             self.faults.setdefault(task, []).append(fault)
             if len(self.dag.tasks) > 1 and not (fault.at and fault.at.task):
                 self.notes.append(f'"{fault.describe()}" names no task, and is taken to strike the first, `{task}`.')

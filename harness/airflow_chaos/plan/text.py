@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from airflow_chaos.checks.retry_model import describe_wait
 from airflow_chaos.plan.budgets import TaskBudget
+from airflow_chaos.plan.planning import Plan
 from airflow_chaos.scenario.durations import format_duration
 from airflow_chaos.wording import count
-
-if TYPE_CHECKING:
-    from airflow_chaos.plan.planning import Plan
 
 _HEADINGS = ("task", "retries", "retry_delay", "waits", "survives", "failed after")
 _ORIGINS = {"task": "task", "default_args": "default_args", "default": "Airflow's default"}
 _WAITS_SHOWN = 6
 
 
-def plan_lines(plan: "Plan") -> Iterator[str]:
+def plan_lines(plan: Plan) -> Iterator[str]:
     takes = format_duration(plan.try_takes_s) if plan.try_takes_s else "no time (see --try-takes)"
     yield "survives: the longest outage that the retries are sure to outlast, since tries fail fast in one."
     yield f"failed after: the worst time until the task is finally failed, if each try takes {takes}."

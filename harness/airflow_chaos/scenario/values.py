@@ -98,7 +98,7 @@ def _positive(seconds: float) -> float:
     return seconds
 
 
-def _moment(written: Any) -> datetime:
+def parse_moment(written: Any) -> datetime:
     try:
         moment = datetime.fromisoformat(str(written).removesuffix("UTC").strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -121,5 +121,5 @@ Text = Annotated[str, BeforeValidator(as_text), written_as("string", "number", "
 Name = Annotated[str, matching(r".*\S.*", "a name"), written_as("string", "number")]
 Duration = Annotated[float, BeforeValidator(parse_duration), written_as("string", "number", examples=["30s", "1h30m"])]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-Moment = Annotated[datetime, BeforeValidator(_moment), written_as("string", examples=["2026-03-02"])]
+Moment = Annotated[datetime, BeforeValidator(parse_moment), written_as("string", examples=["2026-03-02"])]
 Size = Annotated[int, BeforeValidator(_size), written_as("string", "integer", examples=["64KB"])]

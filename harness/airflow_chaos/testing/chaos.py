@@ -20,6 +20,7 @@ from airflow_chaos.runner.trial import Trial
 from airflow_chaos.scenario.loading import build_scenario
 from airflow_chaos.scenario.mistakes import Mistake
 from airflow_chaos.scenario.model import Expect, Fault, Scenario
+from airflow_chaos.selection import project_of
 from airflow_chaos.testing.background import Background, Job
 from airflow_chaos.testing.tables import Rows, read_tables
 
@@ -99,8 +100,6 @@ class Chaos:
         cls, config: Path | str | None = None, *, out: Path | str | None = None, airflow: str | None = None
     ) -> Iterator["Chaos"]:
         """The arguments are those of the command line. On leaving, it removes the stack and writes the reports."""
-        from airflow_chaos.cli.shared import project_of
-
         options = Options(Path(config) if config else None, Path(out) if out else None, airflow)
         with closing(Background(project_of(options), options, "python")) as background:
             yield cls(background, "scenario")

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from airflow_chaos.cli.shared import make_options, project_of
+from airflow_chaos.cli.shared import make_options
 from airflow_chaos.errors import ChaosError
 from airflow_chaos.results import ScenarioResult
 from airflow_chaos.runner.options import Options
 from airflow_chaos.scenario.loading import LoadedScenario, load_scenarios
 from airflow_chaos.scenario.project import Project
+from airflow_chaos.selection import project_of
 
 if TYPE_CHECKING:
     from airflow_chaos.testing.background import Background
