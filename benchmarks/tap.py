@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import secrets
-import statistics
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,6 +15,7 @@ from pathlib import Path
 import psycopg
 import uvloop
 from psycopg import sql
+from rows import peak_megabytes
 
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.history import Event, Try
@@ -28,6 +28,7 @@ from airflow_chaos.warehouse.tap import Tap
 
 ROW = b"1\t" + b"x" * 125 + b"\n"
 MESSAGE = ROW * 64  # 8 KB, as psycopg 2 and psql send
+TURNS = 10  # the two routes take turns at a share of the statements, so that other work on the machine slows both alike
 Work = Callable[[psycopg.Connection], None]
 
 
@@ -94,32 +95,31 @@ async def routes() -> AsyncIterator[list[str]]:
         yield [f"postgresql://{USER}:{password}@{HOST}:{link.port}/postgres" for link in links]
 
 
-async def main(megabytes: int, count: int, rounds: int) -> None:
-    insert = partial(statements, "INSERT INTO t VALUES (%s, 'small')", count)
-    cases: list[tuple[str, Work, float]] = [
-        (f"COPY of {megabytes} MB", partial(copy, megabytes), 1.5),
-        (f"{count} inserts, autocommit, simple", partial(insert, False, True), 2),
-        (f"{count} inserts, autocommit, extended", partial(insert, True, True), 2),
-        (f"{count} inserts, one transaction", partial(insert, False, False), 2),
-        (f"{count} SELECT f(), autocommit", partial(statements, "SELECT put(%s)", count, False, True), 2),
+async def main(megabytes: int, count: int) -> None:
+    share = count // TURNS
+    insert = partial(statements, "INSERT INTO t VALUES (%s, 'small')", share)
+    cases: list[tuple[str, Work, int, float]] = [
+        (f"COPY of {megabytes} MB", partial(copy, megabytes), 1, 1.5),
+        (f"{count} inserts, autocommit, simple", partial(insert, False, True), TURNS, 2),
+        (f"{count} inserts, autocommit, extended", partial(insert, True, True), TURNS, 2),
+        (f"{count} inserts, one transaction", partial(insert, False, False), TURNS, 2),
+        (f"{count} SELECT f(), autocommit", partial(statements, "SELECT put(%s)", share, False, True), TURNS, 2),
     ]
     loop = asyncio.get_running_loop()
     print(f"{'':42}{'Toxiproxy':>10}{'with tap':>10}{'ratio':>8}{'target':>8}")
     # The client is a process of its own, as a task is.
     with ProcessPoolExecutor(1, get_context("spawn")) as client:
         async with routes() as dsns:
-            for name, work, target in cases:
-                pairs = [
-                    [await loop.run_in_executor(client, seconds, dsn, work) for dsn in dsns] for _ in range(rounds)
-                ]
-                alone, tapped = map(statistics.median, zip(*pairs, strict=True))
+            for name, work, turns, target in cases:
+                pairs = [[await loop.run_in_executor(client, seconds, dsn, work) for dsn in dsns] for _ in range(turns)]
+                alone, tapped = map(sum, zip(*pairs, strict=True))
                 print(f"{name:42}{alone:9.2f}s{tapped:9.2f}s{tapped / alone:7.2f}x{target:7.1f}x", flush=True)
+    print(f"Peak memory of the tap's process: {peak_megabytes():.0f} MB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1024)
     parser.add_argument("--statements", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=3, help="the median is reported")
     options = parser.parse_args()
-    uvloop.run(main(options.megabytes, options.statements, options.rounds))
+    uvloop.run(main(options.megabytes, options.statements))

@@ -21,7 +21,7 @@ import uvloop
 from airflow_chaos.gate import Release
 from airflow_chaos.history import Try
 from airflow_chaos.stack.postgres import USER
-from airflow_chaos.warehouse import frames
+from airflow_chaos.warehouse import commits, frames
 from airflow_chaos.warehouse.tap import Tap
 
 LOAD = Try(task="load")
@@ -253,7 +253,7 @@ CONVERSATIONS = {
 
 @pytest.mark.parametrize("name", CONVERSATIONS)
 def test_replies_are_unchanged_and_commits_are_numbered_alike(rig, name):
-    rounds, commits = CONVERSATIONS[name]
+    rounds, count = CONVERSATIONS[name]
     with Wire(rig, tapped=False) as wire:
         expected = wire.talk(*rounds), rig.rows()
     for points in ([], ["after_commit"], ["before_commit", "after_commit"]):
@@ -261,8 +261,8 @@ def test_replies_are_unchanged_and_commits_are_numbered_alike(rig, name):
         rig.points, rig.hits, rig.events = {*points, "mid_copy"}, [], []
         with Wire(rig) as wire:
             assert (wire.talk(*rounds), rig.rows()) == expected
-        assert [hit.point for hit in rig.hits if hit.point != "mid_copy"] == points * commits
-        assert rig.commits() == commits
+        assert [hit.point for hit in rig.hits if hit.point != "mid_copy"] == points * count
+        assert rig.commits() == count
 
 
 def with_psycopg2(dsn, sql, autocommit):
@@ -393,6 +393,24 @@ def test_like_commits_make_one_event_across_connections(rig):
         (LOAD, ("INSERT INTO t VALUES (0, 'it''s 0')",), 100),
         (LOAD, ("DELETE FROM t", INSERT), 1),
     ]
+
+
+def test_a_long_loop_of_alternating_commits_makes_few_events(rig, monkeypatch):
+    monkeypatch.setattr(commits, "MOST_IN_ORDER", 4)
+    rig.points = {"after_commit"}  # as when a fault waits for a late statement
+    with Wire(rig) as wire:
+        wire.talk(*[INSERT, "DELETE FROM t"] * 50, "INSERT INTO once VALUES (1)", INSERT)
+    rig.settle()
+    assert [event.count for event in rig.events] == [1, 1, 1, 1, 48, 48, 1, 1]
+    assert rig.events[-2].statements == ("INSERT INTO once VALUES (1)",)
+
+
+def test_a_transaction_keeps_a_bounded_number_of_statements(rig, monkeypatch):
+    monkeypatch.setattr(commits, "MOST_SHAPES", 3)
+    with Wire(rig) as wire:
+        wire.talk("BEGIN", INSERT, *(f"SELECT 1 AS c{n}" for n in range(9)), "COMMIT")
+    assert rig.commits() == 1
+    assert len(rig.events[0].statements) == 3
 
 
 def test_large_objects_count_as_writes(rig):

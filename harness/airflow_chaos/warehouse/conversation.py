@@ -280,8 +280,10 @@ class Conversation:
         exchange = self.exchange
         exchange.withholding = exchange.failed = self._in_batch = False
         self._in_block = exchange.in_block
-        if not self._in_block and self._transaction.shapes:
-            self._forget_transaction()
+        if not self._in_block:
+            self._portals.clear()  # they end with their transaction, so a client need not close them
+            if self._transaction.shapes:
+                self._forget_transaction()
 
     def _look_up(self, routine: Statement) -> Steps:
         """Asks whether a procedure's source has any way to commit. If not, it is a statement like any other."""

@@ -164,7 +164,7 @@ class Relay:
         return bool(self.by and self.client.transport and self._shared.gate.wants(TARGET, point, self.by))
 
     async def _passes(self, hit: Hit) -> bool:
-        self._shared.log.flush_all()
+        self._shared.log.flush_in_order()
         release = Release.CLOSE
         try:
             release = await self._shared.gate.reached(hit)
