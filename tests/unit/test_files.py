@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet
 import pytest
-from unit.test_rows_support import warehouse as warehouse
+from support.warehouse import warehouse as warehouse
 
 from airflow_chaos.outputs.files import FileBaseline, compare_files, find_partial, learn_files, snapshot_files
 from airflow_chaos.scenario.project import TableRule
@@ -152,6 +152,12 @@ def test_staging_files_are_leftovers(outputs):
     assert found == {f"out/{name}": status for name, status in expected.items()}
 
 
+def test_staging_files_that_only_some_clean_runs_leave_are_not_missing(outputs):
+    leaves = iter([{}, {"a.csv.tmp": "k\n"}])
+    assert outputs.learn(lambda run: {"a.csv": "k\n1\n", **next(leaves)}) == ()
+    assert outputs.statuses({"a.csv": "k\n1\n"}) == ["same"]
+
+
 def test_files_that_differ_between_clean_runs_are_a_doubt_unless_ignored(outputs):
     def make(run):
         return {"a.bin": run.uuid.bytes, "b.csv": f"k,total\n1,{run.uuid.int}\n"}
@@ -177,3 +183,9 @@ def test_half_written_files(outputs, name):
     for size in (0, len(whole) // 2, len(whole) - 2):
         assert outputs.partial(name, whole[:size]) == (size, len(whole))
     assert outputs.partial(f"{name}.tmp", whole[:5]) is None
+
+
+@pytest.mark.parametrize("name", ["a.csv", "A.CSV", "a.tsv"])
+def test_a_file_with_no_final_line_end_is_half_written_within_its_last_row(outputs, name):
+    outputs.learn({name: "k\nlong"})
+    assert outputs.partial(name, "k\nlo") == (4, 6)

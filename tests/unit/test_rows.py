@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from psycopg.sql import quote
-from unit.test_rows_support import check, outcome
-from unit.test_rows_support import warehouse as warehouse
+from support.warehouse import check, outcome
+from support.warehouse import warehouse as warehouse
 
 from airflow_chaos.evidence import Sample, TableComparison
 from airflow_chaos.scenario.model import TableExpectation
@@ -195,17 +195,29 @@ def test_counts(warehouse):
     assert no_column.error == "public.t has no column kk. Did you mean k?"
 
 
-ROWS = st.lists(st.tuples(st.none() | st.integers(0, 2), st.sampled_from([None, "", "a", "\\N", ",", '"', "é\n"])))
+ROW = st.tuples(st.none() | st.integers(0, 2), st.sampled_from([None, "", "a", "\\N", ",", '"', "é\n"]))
+
+
+@st.composite
+def clean_and_faulted(draw):
+    """The second is the first with each row dropped, kept, doubled or changed, since near misses are the hard cases."""
+    clean = draw(st.lists(ROW))
+    fates = (st.sampled_from([[row], [], [row, row], [(row[0], None)], [(row[0], "")]]) for row in clean)
+    return clean, [row for fate in fates for row in draw(fate)] + draw(st.lists(ROW, max_size=2))
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=25)
-@given(clean=ROWS, faulted=ROWS)
-def test_counts_agree_with_a_counter(warehouse, clean, faulted):
+@given(runs=clean_and_faulted())
+def test_counts_agree_with_a_counter(warehouse, runs):
     def insert(rows):
-        return "".join(f"INSERT INTO t VALUES ({quote(a)}, {quote(b)});" for a, b in rows)
+        return "".join(f"INSERT INTO t (a, b) VALUES ({quote(a)}, {quote(b)});" for a, b in rows)
 
-    warehouse.learn("CREATE TABLE t (a int, b text)", insert(clean), insert(reversed(clean)))
-    found = warehouse.compare(insert(faulted)).get("t", TableComparison(table="t"))
+    clean, faulted = runs
+    setup = "CREATE TABLE t (id serial, a int, b text, c int DEFAULT 1, at timestamptz DEFAULT now())"
+    warehouse.learn(setup, insert(clean), insert(reversed(clean)))
+    found = warehouse.compare(f"BEGIN; {insert(clean)} ROLLBACK; {insert(faulted)}").get(
+        "t", TableComparison(table="t")
+    )
     surplus, deficit = Counter(faulted) - Counter(clean), Counter(clean) - Counter(faulted)
     changed = min(sum(count for row, count in surplus.items() if row not in clean), deficit.total())
     assert (found.rows, found.clean_rows, found.doubt) == (len(faulted), len(clean), None)

@@ -1,8 +1,14 @@
 from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
 
 import pytest
-from unit.test_rows_support import check, outcome
-from unit.test_rows_support import warehouse as warehouse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.warehouse import check, outcome
+from support.warehouse import warehouse as warehouse
+
+from airflow_chaos.warehouse.snapshot import RunFacts
+from airflow_chaos.warehouse.volatile_text import TRY_HINTS, clock_hints, clock_pattern, try_pattern
 
 THEN = datetime(2031, 5, 6, 23, 59, 58, tzinfo=UTC)
 LATER = THEN + timedelta(hours=3, seconds=7)
@@ -120,6 +126,15 @@ def test_load_times_in_any_form(warehouse):
     for change in ("a = '2020-01-01'", "a = NULL", "c = c + 5", """e = e || '{"n": 2}'"""):
         assert outcome(warehouse.compare(load(LATER) + f"UPDATE t SET {change}", at=LATER)) == {"t": {"changed": 1}}
     assert outcome(warehouse.compare(load(LATER) + "INSERT INTO t TABLE t", at=LATER)) == {"t": {"duplicated": 1}}
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(offset=st.sampled_from([0, 19_800]), data=st.data())
+def test_hints_let_through_all_that_their_patterns_match(offset, data):
+    runs = [RunFacts(began=at, ended=at + timedelta(seconds=2), aliases={}) for at in (THEN, LATER)]
+    for pattern, hints in ((clock_pattern(runs, offset), clock_hints(runs, offset)), (try_pattern(runs), TRY_HINTS)):
+        text = data.draw(st.from_regex(pattern, fullmatch=True))
+        assert any(fnmatchcase(text, hint.replace("%", "*").replace("_", "?")) for hint in hints)
 
 
 @pytest.mark.parametrize(("column", "expected"), [("updated_at", {}), ("deleted_at", {"t": {"changed": 1}})])

@@ -9,7 +9,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from airflow_chaos.frozen import Frozen
-from airflow_chaos.warehouse.catalog import replace_aliases
+from airflow_chaos.warehouse.aliases import replace_aliases
 
 BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 

@@ -11,8 +11,9 @@ from airflow_chaos.evidence import FileComparison, TableComparison
 from airflow_chaos.outputs.baseline import SCRATCH, FileBaseline, is_skipped, learn_files, masked_digests
 from airflow_chaos.outputs.content import read_content
 from airflow_chaos.outputs.listing import File, FileSnapshot, Group, assign, list_files, snapshot_files
-from airflow_chaos.outputs.records import as_table, count_records
-from airflow_chaos.warehouse.catalog import Database, DsnOf, connect, explain_failure, replace_aliases
+from airflow_chaos.outputs.records import as_table, count_records, is_delimited
+from airflow_chaos.warehouse.aliases import replace_aliases
+from airflow_chaos.warehouse.catalog import Database, DsnOf, connect, explain_failure
 from airflow_chaos.warehouse.masks import Side
 from airflow_chaos.warehouse.matching import compare_shared, describe
 from airflow_chaos.warehouse.snapshot import RunFacts
@@ -116,13 +117,14 @@ def _judge(
     # Rows are compared for the group as a whole, so they may be spread over its files in any way.
     rows_agree = bool(rows and not (rows.duplicated or rows.missing or rows.changed or rows.shape))
     extra = [entry("same" if rows_agree else "extra", file, None) for file in unmatched[len(lacking) :]]
-    missing = [] if rows_agree else [entry("missing", None, twin) for twin in lacking[len(unmatched) :]]
+    is_optional = group.staging and group.unstable  # even a clean run may leave fewer
+    missing = [] if rows_agree or is_optional else [entry("missing", None, twin) for twin in lacking[len(unmatched) :]]
     paired = [entry("same", file, twin) for file, twin in zip(unmatched, lacking, strict=False)]
     if not rows_agree and not group.unstable:
         blamed = len(paired) if not rows else 0 if extra or missing else 1
         paired[:blamed] = [pair.model_copy(update={"status": "changed"}) for pair in paired[:blamed]]
-    first, *others = extra + missing + paired + same
-    return [first.model_copy(update={"rows": rows, "doubt": doubt}), *others]
+    entries = extra + missing + paired + same
+    return [first.model_copy(update={"rows": rows, "doubt": doubt}) for first in entries[:1]] + entries[1:]
 
 
 def find_partial(baseline: FileBaseline, label: str, path: Path, facts: RunFacts) -> tuple[int, int] | None:
@@ -143,8 +145,8 @@ def find_partial(baseline: FileBaseline, label: str, path: Path, facts: RunFacts
             return sizes
         if clean.content.ends_line:
             return None if content.ends_line else sizes
-        if baseline.rows.plans[name].masks or ".csv" not in path.name:
-            return None  # only a CSV file can be cut within its last row and still be read
+        if baseline.rows.plans[name].masks or not is_delimited(path):
+            return None  # no other file can be cut within its last row and still be read
     volatile = volatile_pattern(runs)
     size = read_content(path, facts.aliases, volatile).size
     whole = read_content(clean.path, baseline.runs[-1].aliases, volatile).size

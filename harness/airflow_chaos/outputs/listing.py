@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airflow_chaos.frozen import Frozen
 from airflow_chaos.outputs.content import Content, read_content
-from airflow_chaos.warehouse.catalog import replace_aliases
+from airflow_chaos.warehouse.aliases import replace_aliases
 from airflow_chaos.warehouse.naming import group_by_pattern
 from airflow_chaos.warehouse.snapshot import RunFacts
 from airflow_chaos.warehouse.volatile_text import clock_pattern, volatile_pattern

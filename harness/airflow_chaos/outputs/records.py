@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from airflow_chaos.outputs.content import BROKEN_GZIP, open_unpacked
-from airflow_chaos.warehouse.catalog import Column, Kind, Table, replace_aliases
+from airflow_chaos.warehouse.aliases import replace_aliases
+from airflow_chaos.warehouse.catalog import Column, Kind, Table
 
 Record = Mapping[str, object]
 
@@ -21,6 +22,14 @@ _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\
 csv.field_size_limit(1 << 30)
 
 
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_delimited(path: Path) -> bool:
+    return _READERS.get(_suffix(path)) is _csv
+
+
 def _lines(path: Path) -> Iterator[str]:
     with open_unpacked(path) as file:
         yield from io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape", newline="")  # type: ignore[type-var]
@@ -29,7 +38,7 @@ def _lines(path: Path) -> Iterator[str]:
 def _csv(path: Path, names: dict[str, None]) -> Iterator[Record]:
     lines = _lines(path)
     first = next(lines, "")
-    delimiter = "\t" if ".tsv" in path.name.lower() else max(",;\t|", key=first.count)
+    delimiter = "\t" if _suffix(path) == ".tsv" else max(",;\t|", key=first.count)
     rows = filter(None, csv.reader(itertools.chain([first], lines), delimiter=delimiter, strict=True))
     head = next(rows, [])
     header = [name or f"column {number}" for number, name in enumerate(head, 1)]
@@ -80,8 +89,7 @@ _READERS: dict[str, Callable[[Path, dict[str, None]], Iterator[Record]]] = {
 def _records(paths: Iterable[Path], names: dict[str, None]) -> Iterator[Record]:
     """Adds the name of each column to `names`, those of a file with no rows too."""
     for path in paths:
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        if suffix not in _READERS:
+        if (suffix := _suffix(path)) not in _READERS:
             raise ValueError(f"{suffix} files have no rows")
         for record in _READERS[suffix](path, names):
             if not record.keys() <= names.keys():

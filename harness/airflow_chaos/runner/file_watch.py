@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from airflow_chaos.errors import ChaosError
 from airflow_chaos.history import FileWritten, PartialFile, Try
 from airflow_chaos.stack.outside import signature
-from airflow_chaos.warehouse.catalog import replace_aliases
+from airflow_chaos.warehouse.aliases import replace_aliases
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial

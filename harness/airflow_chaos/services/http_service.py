@@ -7,8 +7,9 @@ from typing import Any
 
 from airflow_chaos.scenario.project import Route, Service
 from airflow_chaos.services.messages import Reply, Request, Upstream
-from airflow_chaos.services.recording import HOST, Lane, RecordingService
+from airflow_chaos.services.recording import Lane, RecordingService
 from airflow_chaos.services.store import Store
+from airflow_chaos.stack.ports import HOST
 
 _Key = tuple[str, str, str]  # method, path, Idempotency-Key
 

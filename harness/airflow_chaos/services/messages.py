@@ -12,6 +12,8 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from airflow_chaos.warehouse.aliases import replace_aliases
+
 _HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding", "expect", "host", "upgrade"}
 
 
@@ -49,7 +51,7 @@ class Request:
     def fingerprint(self, placeholders: Mapping[str, str]) -> str:
         """Headers are left out: they hold credentials, trace ids and per-try keys."""
         whole = json.dumps([self.method, self.path, sorted(self.query), self.content()], sort_keys=True)
-        return hashlib.sha256(masked(whole, placeholders).encode()).hexdigest()[:16]
+        return hashlib.sha256(replace_aliases(whole, placeholders).encode()).hexdigest()[:16]
 
 
 def _values(fields: list[tuple[str, str]], wanted: str) -> list[str]:
@@ -69,12 +71,6 @@ class Reply:
     @property
     def ok(self) -> bool:
         return self.status < 400
-
-
-def masked(text: str, placeholders: Mapping[str, str]) -> str:
-    for value in sorted(placeholders, key=len, reverse=True):  # one run id may begin with another
-        text = text.replace(value, placeholders[value])
-    return text
 
 
 class Upstream:

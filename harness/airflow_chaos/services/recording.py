@@ -14,9 +14,10 @@ from airflow_chaos.gate import Gate, Hit, Release
 from airflow_chaos.history import Requested, Try
 from airflow_chaos.scenario.model import Point
 from airflow_chaos.scenario.project import Service
-from airflow_chaos.services.messages import Reply, Request, masked
+from airflow_chaos.services.messages import Reply, Request
+from airflow_chaos.stack.ports import HOST
+from airflow_chaos.warehouse.aliases import replace_aliases
 
-HOST = "127.0.0.1"
 _GREETING = b"CHAOS "  # the guard begins a connection with this, the try's password and a line end
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/|^\w+ (\S+)$")  # an AWS signature, or a token
 _BODY_SHOWN = 300
@@ -170,7 +171,7 @@ class RecordingService(ABC):
         if caller.by is None and self.would_change(request) and not self.may_repeat(request):
             # An effect that no history holds could be repeated unseen.
             return self.error(400, "airflow-chaos cannot tell which task sent this. Send it from Python, curl or wget.")
-        statement = f"{request.method} {masked(request.path, self.lane.aliases)}"
+        statement = f"{request.method} {replace_aliases(request.path, self.lane.aliases)}"
         if self.error_status is None and self.would_change(request):
             _go_on(await self._stop_at("before_request", caller, statement))
         fault = self._fault_reply(caller)
@@ -197,8 +198,8 @@ class RecordingService(ABC):
             of=caller.by,
             service=self.name,
             method=request.method,
-            path=masked(request.path, placeholders),
-            body=masked(request.body[: 4 * _BODY_SHOWN].decode(errors="replace"), placeholders)[:_BODY_SHOWN],
+            path=replace_aliases(request.path, placeholders),
+            body=replace_aliases(request.body[: 4 * _BODY_SHOWN].decode(errors="replace"), placeholders)[:_BODY_SHOWN],
             fingerprint=request.fingerprint(placeholders),
             status=reply.status,
             took_effect=took_effect,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.services.messages import Upstream
-from airflow_chaos.services.recording import HOST
 from airflow_chaos.stack.cache import cached
 from airflow_chaos.stack.environment import run_uv
+from airflow_chaos.stack.ports import HOST
 from airflow_chaos.stack.processes import Process, wait_until
 
 _MOTO_VERSION = "5.2.7"  # exact, since moto_server.py reaches inside it

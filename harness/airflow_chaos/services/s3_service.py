@@ -13,9 +13,11 @@ from xml.etree import ElementTree
 
 from airflow_chaos.errors import StackError
 from airflow_chaos.scenario.project import Service
-from airflow_chaos.services.messages import Reply, Request, Upstream, masked
-from airflow_chaos.services.recording import HOST, Lane, RecordingService
+from airflow_chaos.services.messages import Reply, Request, Upstream
+from airflow_chaos.services.recording import Lane, RecordingService
 from airflow_chaos.services.s3_backend import S3Backend
+from airflow_chaos.stack.ports import HOST
+from airflow_chaos.warehouse.aliases import replace_aliases
 
 _REGION = "us-east-1"
 _SECRET = "airflow-chaos"
@@ -100,7 +102,7 @@ class S3Service(RecordingService):
     async def abandoned_uploads(self) -> tuple[str, ...]:
         """The `s3://bucket/key` of each multipart upload that was neither completed nor aborted."""
         uploads = [
-            masked(f"s3://{bucket}/{key}", self.lane.aliases)
+            replace_aliases(f"s3://{bucket}/{key}", self.lane.aliases)
             for bucket in await self._buckets()
             for key in _texts(await self._call("GET", bucket, "?uploads"), "Key")
         ]

@@ -9,6 +9,7 @@ import psycopg
 from psycopg import sql
 
 from airflow_chaos.frozen import Frozen
+from airflow_chaos.warehouse.aliases import longest_first, replace_aliases
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 DsnOf = Callable[[str], str]
@@ -128,16 +129,6 @@ def explain_failure(subject: str, error: psycopg.Error) -> str:
             "Look for a task that leaves a transaction open."
         )
     return f"{subject} could not be read: {str(error).strip().splitlines()[0]}"
-
-
-def longest_first(aliases: Mapping[str, str]) -> list[tuple[str, str]]:
-    return sorted(((text, name) for text, name in aliases.items() if text), key=lambda alias: -len(alias[0]))
-
-
-def replace_aliases(text: str, aliases: Mapping[str, str]) -> str:
-    for alias, placeholder in longest_first(aliases):
-        text = text.replace(alias, placeholder)
-    return text
 
 
 def read_catalog(
