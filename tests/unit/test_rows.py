@@ -2,7 +2,7 @@ from collections import Counter
 
 import psycopg
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from psycopg.sql import quote
 from support.warehouse import check, outcome
@@ -208,6 +208,7 @@ def clean_and_faulted(draw):
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=25)
 @given(runs=clean_and_faulted())
+@example(runs=([(1, None)], [(1, "")]))
 def test_counts_agree_with_a_counter(warehouse, runs):
     def insert(rows):
         return "".join(f"INSERT INTO t (a, b) VALUES ({quote(a)}, {quote(b)});" for a, b in rows)

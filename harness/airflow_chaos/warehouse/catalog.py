@@ -13,7 +13,7 @@ from airflow_chaos.warehouse.aliases import longest_first, replace_aliases
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 DsnOf = Callable[[str], str]
-Kind = Literal["integer", "numeric", "float4", "float8", "timestamp", "json", "text", "other"]
+Kind = Literal["integer", "numeric", "float4", "float8", "timestamp", "json", "uuid", "text", "other"]
 
 LOCK_TIMEOUT_S = 3.0
 
@@ -62,6 +62,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("json", "jsonb"), "json"),
     **dict.fromkeys(("timestamp with time zone", "timestamp without time zone"), "timestamp"),
     "numeric": "numeric",
+    "uuid": "uuid",
     "real": "float4",
     "double precision": "float8",
 }

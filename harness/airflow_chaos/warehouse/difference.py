@@ -8,7 +8,7 @@ from airflow_chaos.warehouse.masks import INEXACT, Plan, Side, temporary_name
 
 SAMPLES = 5
 _LONGEST_VALUE = 120
-_NUMBER = r"'^-?\d{1,255}(\.\d{1,255})?(e[+-]?\d{1,3})?$'"
+_NUMBER = r"'^-?\d+(\.\d+)?(e[+-]?\d\d?\d?)?$'"  # a repeat with an upper bound would be far slower
 _FLOAT_DIGITS = 15  # a float that is printed in full shows this many, or up to two more
 
 
@@ -88,7 +88,8 @@ class Difference:
 
     def _merge_roundings(self, column: str, kind: str, steady: str) -> None:
         """Among rows whose `steady` values agree, spells each chain of nearly equal numbers as its lowest."""
-        numbers = f"SELECT *, {steady} AS s, CASE WHEN {column} ~ {_NUMBER} THEN {column}::numeric END AS b"
+        is_number = f"octet_length({column}) < 500 AND {column} ~ {_NUMBER}"
+        numbers = f"SELECT *, {steady} AS s, CASE WHEN {is_number} THEN {column}::numeric END AS b"
         rising = "OVER (PARTITION BY s ORDER BY b)"
         pairs = f"SELECT *, lag(b) {rising} AS a FROM ({numbers} FROM {self._table}) n"
         is_gap = f"(a = b OR {_is_rounding(kind)}) IS NOT TRUE"

@@ -154,6 +154,7 @@ class Side:
         return f"SELECT {key} AS key, min({target}) AS target FROM {source} GROUP BY 1"
 
     def _apply(self, mask: Mask, value: str, label: str, name: str) -> str:
+        kind = self.database.tables[label].column(name).kind
         match mask.kind:
             case "sequence":
                 return f"CASE WHEN {self.is_drawn(mask, value, label, name)} THEN '<from a sequence>' ELSE {value} END"
@@ -161,7 +162,7 @@ class Side:
                 text = _replace(
                     value, clock_pattern(self.runs, mask.offset), clock_hints(self.runs, mask.offset), LOAD_TIME
                 )
-                if self.database.tables[label].column(name).kind != "timestamp":
+                if kind != "timestamp":
                     return text
                 # The same result, several times faster.
                 ranges = timestamp_ranges(self.runs, mask.offset)
@@ -173,6 +174,8 @@ class Side:
                 return f"regexp_replace({value}, '^({try_numbers(self.runs)})$', '<try number>')"
             case "try text":
                 return _replace(value, try_pattern(self.runs), TRY_HINTS, r"\1<try number>")
+            case "uuid" if kind == "uuid":
+                return f"left({value}, 0) || '<random id>'"
             case "uuid":
                 return f"regexp_replace({value}, '{UUID}', '<random id>', 'g')"
             case "keys":
