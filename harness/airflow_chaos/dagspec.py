@@ -1,5 +1,6 @@
 """What Airflow says a DAG is, once it has parsed it. Every duration is in seconds."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -50,3 +51,11 @@ class DagSpec(Frozen):
     has_failure_callback: bool = False
     triggers: tuple[str, ...] = ()  # ids of the DAGs that it triggers
     serial_reason: str | None = None  # why its runs would disturb each other
+
+    def cleared_with(self, tasks: Iterable[str]) -> tuple[str, ...]:
+        """Airflow also clears what follows these tasks, and setups and teardowns."""
+        reached = set(tasks)
+        for name, task in self.tasks.items():
+            if not reached.isdisjoint(task.upstream):
+                reached.add(name)
+        return tuple(name for name, task in self.tasks.items() if name in reached or task.is_setup or task.is_teardown)

@@ -255,7 +255,7 @@ class Cleared(Event):
 
     type: Literal["cleared"] = "cleared"
     run: str = MAIN
-    tasks: tuple[str, ...]
+    tasks: tuple[str, ...]  # with those that Airflow adds
     by: Literal["fault", "harness"]
 
 

@@ -115,7 +115,7 @@ class Script:
         """Takes each task's last try number."""
         if by == "fault":
             self.add(h.FaultLanded(fault=0), h.FaultTouched(fault=0))
-        self.add(h.Cleared(tasks=tuple(numbers), by=by))
+        self.add(h.Cleared(tasks=self.dag.cleared_with(numbers), by=by))
         for name, number in numbers.items():
             self.states(name, number, "none")
         return self.add(h.RunState(state="running"))

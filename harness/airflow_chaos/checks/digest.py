@@ -200,7 +200,7 @@ class Digest(History):
             for task in dag.tasks if (dag := self.dag(event.run)) else ():
                 self.instance(Try(run=event.run, task=task, number=0))
         elif type(event) is Cleared:
-            self._clears.update({(event.run, task): position for task in self._reach(event)})
+            self._clears.update({(event.run, task): position for task in event.tasks})
         elif type(event) is CallbackRan:
             self.instance(event.of).callbacks.append((position, event.kind))
         elif type(event) is TaskState:
@@ -252,12 +252,3 @@ class Digest(History):
             attempt.states.add(event.state)
             if event.state == "running":
                 attempt.began = attempt.began or position
-
-    def _reach(self, cleared: Cleared) -> set[str]:
-        """Airflow also clears what follows the named tasks, and their setups and teardowns."""
-        reached = set(cleared.tasks)
-        tasks = dag.tasks if (dag := self.dag(cleared.run)) else {}
-        for name, task in tasks.items():
-            if not reached.isdisjoint(task.upstream):
-                reached.add(name)
-        return reached | {name for name, task in tasks.items() if task.is_setup or task.is_teardown}

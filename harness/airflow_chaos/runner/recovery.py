@@ -13,13 +13,8 @@ Instances = Sequence[tuple[str, int]]  # task and map index
 
 
 async def clear(trial: "Trial", run: Run, tasks: Instances, by: Literal["fault", "harness"]) -> None:
-    specs = trial.dags[run.dag].tasks
-    cleared = {task for task, _ in tasks}
-    for name, spec in specs.items():
-        if cleared.intersection(spec.upstream):
-            cleared.add(name)
-    cleared |= {name for name, spec in specs.items() if spec.is_setup or spec.is_teardown}  # Airflow adds them
-    trial.recorder.record(Cleared(run=run.label, tasks=tuple(name for name in specs if name in cleared), by=by))
+    cleared = trial.dags[run.dag].cleared_with(task for task, _ in tasks)
+    trial.recorder.record(Cleared(run=run.label, tasks=cleared, by=by))
     await trial.stack.api.clear(run.dag, run.run_id, tasks)
     await trial.switchboard.journal.catch_up()
 
