@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from airflow_chaos.faults.base import Disruption, disruption_for
 from airflow_chaos.faults.network import KINDS as NETWORK_KINDS
+from airflow_chaos.faults.network import degrade, restore
 from airflow_chaos.faults.platform import PlatformFault
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.scenario.model import Fault
@@ -28,14 +29,14 @@ class _RemoteFault(Disruption):
 
     async def inject(self, hit: Hit | None) -> Release:
         if self.fault.kind in NETWORK_KINDS:
-            await self.stack.links[self.fault.target].add(f"fault-{self.index}", self.fault)
+            await degrade(self)
         else:
             await self.stack.disrupt(self.fault.kind, self.fault.target)
         return Release.PASS
 
     async def heal(self) -> None:
         if self.fault.kind in NETWORK_KINDS:
-            await self.stack.links[self.fault.target].remove(f"fault-{self.index}")
+            await restore(self)
             return
         await self.stack.heal(self.fault.kind, self.fault.target)
         # It lasts until its target is back, or a try that failed meanwhile would seem to have had no cause.

@@ -27,6 +27,11 @@ class Disruption:
     def __init__(self, index: int, fault: Fault, trial: "Trial") -> None:
         self.index, self.fault, self.trial = index, fault, trial
 
+    @classmethod
+    def needs_short_timers(cls, fault: Fault) -> bool:
+        """Whether Airflow must be set up to notice, and soon, that something of its own is gone."""
+        return cls.breaks_airflow
+
     async def inject(self, hit: Hit | None) -> Release:
         """Returns once the fault is in place, with what should become of a conversation held on its target."""
         raise NotImplementedError

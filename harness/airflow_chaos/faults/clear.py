@@ -3,12 +3,18 @@
 from airflow_chaos.faults.base import Disruption, disrupts
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.runner.recovery import clear
+from airflow_chaos.scenario.model import Fault
 
 
 @disrupts(("clear",), "run")
 class Clear(Disruption):
     lands = "after_run"
     lasts = False
+
+    @classmethod
+    def needs_short_timers(cls, fault: Fault) -> bool:
+        """A task that is cleared while it runs is stopped by its heartbeat, and found by timers if that fails."""
+        return fault.at is not None
 
     async def inject(self, hit: Hit | None) -> Release:
         run = self.trial.main

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -32,16 +32,15 @@ class _Plan:
     due: float | None = None  # scenario time of its landing while delayed, and of its healing while active
     hit: Hit | None = None
     touched: set[Try | None] = field(default_factory=set)
-    missed: set[Try] = field(default_factory=set)  # tries that have ended
 
     @property
     def fault(self) -> Fault:
         return self.disruption.fault
 
-    def has_bitten(self, by: Try) -> bool:
+    def has_bitten(self, by: Try, ended: set[Try]) -> bool:
         """A sibling that the fault met on the way does not spend one that is aimed at another task."""
         aimed_at = self.hit.by if self.hit and self.at and self.at.task and not self.at.after else None
-        return by in self.touched and (aimed_at is None or aimed_at in self.touched or aimed_at in self.missed)
+        return by in self.touched and (aimed_at is None or aimed_at in self.touched or aimed_at in ended)
 
 
 class Injector:
@@ -53,6 +52,7 @@ class Injector:
         self._relayed = ("warehouse", *trial.project.services)
         self._plans = [self._plan(index, fault) for index, fault in enumerate(trial.scenario.faults)]
         self._contacts: set[tuple[str, Try]] = set()
+        self._ended: set[Try] = set()
         self._changing = asyncio.Lock()
         self._sightings = None if trial.stack.own else Sightings(trial)
         self._watchers: list[asyncio.Task[None]] = []
@@ -121,14 +121,13 @@ class Injector:
 
     async def dialling(self, target: str, by: Try) -> None:
         """A refused connection reaches no relay, so the task's own word is the evidence for it."""
-        await self._heal_spent(lambda plan: plan.fault.target == target and plan.has_bitten(by))
+        await self._heal_spent(by, target)
         await self.settle()
         self.contacted(target, by)
 
     async def try_ended(self, by: Try) -> None:
-        for plan in self._plans:
-            plan.missed.add(by)
-        await self._heal_spent(lambda plan: plan.has_bitten(by))
+        self._ended.add(by)
+        await self._heal_spent(by)
 
     def touch(self, index: int, by: Try | None) -> None:
         if by not in self._plans[index].touched:
@@ -231,11 +230,12 @@ class Injector:
         await plan.disruption.heal()
         self.record(FaultHealed(fault=plan.disruption.index))
 
-    async def _heal_spent(self, has_bitten: Callable[[_Plan], bool]) -> None:
+    async def _heal_spent(self, by: Try, target: str | None = None) -> None:
         """A fault with no `for` heals once it has taken effect."""
         async with self._changing:
             for plan in self._in("active"):
-                if plan.fault.duration is None and has_bitten(plan):
+                spent = target in (None, plan.fault.target) and plan.has_bitten(by, self._ended)
+                if spent and plan.fault.duration is None:
                     await self._heal(plan)
 
 

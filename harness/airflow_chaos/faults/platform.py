@@ -4,7 +4,7 @@ import signal
 
 from airflow_chaos.faults.base import Disruption, disrupts
 from airflow_chaos.faults.network import KINDS as NETWORK_KINDS
-from airflow_chaos.faults.network import release_for
+from airflow_chaos.faults.network import degrade, restore
 from airflow_chaos.gate import Hit, Release
 from airflow_chaos.runner.tracker import AT_WORK, WANTING_A_SLOT
 from airflow_chaos.stack.processes import Process
@@ -55,11 +55,10 @@ class PlatformFault(Disruption):
 @disrupts(NETWORK_KINDS, "metadata-db", "execution-api", "broker")
 class PlatformNetworkFault(PlatformFault):
     async def begin(self, hit: Hit | None) -> Release:
-        await self.trial.stack.links[self.fault.target].add(f"fault-{self.index}", self.fault)
-        return release_for(self.fault)
+        return await degrade(self)
 
     async def end(self) -> None:
-        await self.trial.stack.links[self.fault.target].remove(f"fault-{self.index}")
+        await restore(self)
 
 
 @disrupts(("restart", "kill"), "metadata-db")

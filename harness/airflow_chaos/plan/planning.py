@@ -15,7 +15,7 @@ from airflow_chaos.scenario.loading import LoadedScenario
 from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.own import OwnStack
+from airflow_chaos.stack.opening import open_own_stack
 from airflow_chaos.stack.provision import Programs
 
 
@@ -42,7 +42,7 @@ async def make_plan(
     try_takes: float,
     every_dag: bool,
 ) -> Plan:
-    async with OwnStack.open(project, programs, options.slots, options.out) as stack:
+    async with open_own_stack(project, programs, options.slots, options.out) as stack:
         inspection = await inspect_for(stack, scenarios)
         dags = {name: dag for it in scenarios for name, dag in inspection.family(it.scenario.dag).items()}
         whole = await stack.inspect(Wanted(all=True)) if every_dag else None

@@ -18,7 +18,7 @@ from airflow_chaos.scenario.model import Fault, Scenario
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.base import Stack
 from airflow_chaos.stack.inspection import Inspection
-from airflow_chaos.stack.provision import Programs
+from airflow_chaos.stack.runtime import Programs
 
 _WATCH_EVERY = 0.2
 
@@ -93,8 +93,7 @@ class Bench:
 
     def _breaks_airflow(self, fault: Fault) -> bool:
         kind = disruption_on(self.stack, fault)
-        # A task that is cleared while it runs is stopped by its heartbeat, and found by timers if that fails.
-        return bool(kind and kind.breaks_airflow) or (fault.kind == "clear" and fault.at is not None)
+        return bool(kind and kind.needs_short_timers(fault))
 
     async def _run(
         self,

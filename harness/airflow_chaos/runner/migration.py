@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_chaos.history import Migrated
 from airflow_chaos.scenario.project import Project
-from airflow_chaos.stack.provision import Programs
+from airflow_chaos.stack.runtime import Programs
 
 if TYPE_CHECKING:
     from airflow_chaos.runner.trial import Trial

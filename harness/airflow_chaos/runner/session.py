@@ -23,7 +23,7 @@ from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack import settings
 from airflow_chaos.stack.base import Prepared, Stack, open_stack
 from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.provision import Programs
+from airflow_chaos.stack.runtime import Programs
 
 
 class Session:

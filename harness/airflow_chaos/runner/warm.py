@@ -7,7 +7,7 @@ from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.attach.healing import heal_leftovers
 from airflow_chaos.stack.cache import Say
 from airflow_chaos.stack.inspection import Wanted
-from airflow_chaos.stack.own import OwnStack
+from airflow_chaos.stack.opening import open_own_stack
 from airflow_chaos.stack.provision import provision
 from airflow_chaos.stack.warm import WarmSlot, slots_folder
 
@@ -16,7 +16,7 @@ def keep_warm(project: Project, options: Options, say: Say) -> None:
     programs = provision(project, say)
 
     async def start() -> int:
-        async with OwnStack.open(project, programs, options.slots, keep=True) as stack:
+        async with open_own_stack(project, programs, options.slots, keep=True) as stack:
             inspection = await stack.inspect(Wanted(all=True))
             await stack.serve(inspection, inspection.dags)
             return len(inspection.dags)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from airflow_chaos.history import Try
+from airflow_chaos.stack.base import Breakable
 from airflow_chaos.stack.postgres import USER
 from airflow_chaos.stack.proxy import Link
 from airflow_chaos.stack.routing import Endpoint, task_environment
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Wiring:
     def __init__(self, trial: "Trial") -> None:
         self._trial = trial
-        self.links: dict[str, Link] = {}
+        self._links: dict[str, Link] = {}
         self.services: dict[str, RecordingService] = {}
 
     @cached_property
@@ -52,8 +53,12 @@ class Wiring:
             undo.push_async_callback(service.close)
         resettable = {fault.target for fault in trial.scenario.faults if fault.kind == "reset"}
         for name, port in ports.items():
-            self.links[name] = await trial.own.proxy.link(port, name in resettable)
-            undo.push_async_callback(self.links[name].close)
+            self._links[name] = await trial.own.proxy.link(port, name in resettable)
+            undo.push_async_callback(self._links[name].close)
+
+    def link(self, target: str) -> Breakable:
+        """The lane's own, or one that every lane shares."""
+        return self._links.get(target) or self._trial.stack.links[target]
 
     @property
     def stores(self) -> "list[S3Service]":
@@ -78,7 +83,7 @@ class Wiring:
     def environment(self, token: str) -> dict[str, str]:
         """The token is the try's password everywhere, which is how each relay knows who is calling."""
         trial = self._trial
-        ports = {name: link.port for name, link in self.links.items()}
+        ports = {name: link.port for name, link in self._links.items()}
         endpoints = {
             name: Endpoint(service.connection(ports[name], token), service.environment(ports[name], token))
             for name, service in self.services.items()

@@ -166,8 +166,8 @@ def open_stack(project: "Project", prepared: Prepared, slots: int, out: Path) ->
 
         assert isinstance(prepared, Target)
         return AttachedStack.open(project, prepared)
-    from airflow_chaos.stack.own import OwnStack
-    from airflow_chaos.stack.provision import Programs
+    from airflow_chaos.stack.opening import open_own_stack
+    from airflow_chaos.stack.runtime import Programs
 
     assert isinstance(prepared, Programs)
-    return OwnStack.open(project, prepared, slots, out)
+    return open_own_stack(project, prepared, slots, out)

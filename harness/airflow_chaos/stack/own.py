@@ -2,17 +2,15 @@
 
 import asyncio
 import hashlib
-import secrets
 import shutil
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airflow_chaos import agent
-from airflow_chaos.errors import InputError, StackError
+from airflow_chaos.errors import StackError
 from airflow_chaos.rest.api import AirflowApi
 from airflow_chaos.rest.journal import Entry, Journal
 from airflow_chaos.scenario.mistakes import Mistake
@@ -24,9 +22,8 @@ from airflow_chaos.stack.api_relay import ApiRelay
 from airflow_chaos.stack.base import RunKey
 from airflow_chaos.stack.builtin_proxy import BuiltInProxy
 from airflow_chaos.stack.inspection import Inspection, Wanted
-from airflow_chaos.stack.lane import Lane
-from airflow_chaos.stack.mirror import Mirror, listing
-from airflow_chaos.stack.ports import Port
+from airflow_chaos.stack.lane import Lane, Lanes
+from airflow_chaos.stack.mirror import Mirror
 from airflow_chaos.stack.postgres import USER
 from airflow_chaos.stack.processes import Process
 from airflow_chaos.stack.project_copy import ProjectFiles
@@ -35,16 +32,15 @@ from airflow_chaos.stack.proxy import Link, Proxy
 from airflow_chaos.stack.routing import task_environment
 from airflow_chaos.stack.run_folder import RunFolder
 from airflow_chaos.stack.runtime import Programs, install_agent
-from airflow_chaos.stack.seeding import seed
-from airflow_chaos.stack.warm import StackState, WarmSlot
-from airflow_chaos.warehouse.snapshot import Snapshot, take_snapshot
+from airflow_chaos.stack.warm import StackState
+from airflow_chaos.warehouse.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from airflow_chaos.services import S3Backend
 
 
 class OwnStack:
-    """Use `open`, inside the event loop."""
+    """`open_own_stack` makes one."""
 
     def __init__(self, project: Project, programs: Programs, files: ProjectFiles, folder: RunFolder, state: StackState):
         self.project, self.programs, self.folder, self.state = project, programs, folder, state
@@ -67,58 +63,16 @@ class OwnStack:
         self._s3: S3Backend | None = None
         self._starting_s3 = asyncio.Lock()
         self._served: tuple[Inspection, Collection[str]] | None = None
-        self._reusable = True
-        self._lanes: list[Lane] = []
-        self._free_lanes: list[Lane] = []
+        self._changed_version = False
+        self._lanes = Lanes(self._runtime, self.kept)
         self._starting: list[asyncio.Task[None]] = []
 
-    @classmethod
-    @asynccontextmanager
-    async def open(
-        cls, project: Project, programs: Programs, slots: int, out: Path | None = None, keep: bool = False
-    ) -> AsyncIterator["OwnStack"]:
-        """Uses the project's warm stack if there is one and it is free. With `keep`, it becomes one."""
-        files = ProjectFiles(project, out)
-        identity = _identity(project, programs, files)
-        with WarmSlot(project, programs.airflow_version) as slot:
-            keep = slot.claim(create=keep)
-            folder, state = await slot.adopt(identity) if keep else (None, None)
-            reserved = [Port() for _ in range(4)]
-            if folder is None or state is None:
-                api, metadata, broker, toxiproxy = (port.number for port in reserved)
-                folder = RunFolder.create()
-                state = StackState(
-                    identity=identity,
-                    password=secrets.token_hex(16),
-                    addresses=settings.Addresses(api, metadata, api, metadata, broker, broker),
-                    toxiproxy=toxiproxy,
-                    slots=slots,
-                )
-            folder.guard()
-            sound = False
-            try:
-                stack = cls(project, programs, files, folder, state)
-                try:
-                    await stack._start()
-                    yield stack
-                    sound = stack._is_sound()
-                except InputError:  # a slip in a scenario is no reason to lose a warm stack
-                    if stack.was_warm:
-                        sound = not any(await asyncio.gather(*stack._starting, return_exceptions=True))
-                        sound = sound and bool(stack._starting) and stack._is_sound()
-                    raise
-                finally:
-                    await stack._close()
-            finally:
-                if keep and sound:
-                    slot.keep(folder, stack.state)
-                else:
-                    await folder.remove()
-                for port in reserved:
-                    port.release()
+    def is_reusable(self) -> bool:
+        return self.obituary() is None and not self.breakable and not self._changed_version
 
-    def _is_sound(self) -> bool:
-        return self.obituary() is None and not self.breakable and self._reusable
+    async def has_started(self) -> bool:
+        """Waits for what `start` left going on."""
+        return bool(self._starting) and not any(await asyncio.gather(*self._starting, return_exceptions=True))
 
     @property
     def own(self) -> "OwnStack":
@@ -195,7 +149,7 @@ class OwnStack:
         await self.airflow.stop()
         await self.airflow.database.remove_journal()
         await self.airflow.close()
-        self._reusable = False
+        self._changed_version = True
         code = {name: getattr(project, name) for name in ("airflow", "root", "dags", "plugins")}
         self.project, self.programs = self.project.model_copy(update=code), programs
         self._files = ProjectFiles(self.project)
@@ -233,17 +187,11 @@ class OwnStack:
         essentials = settings.essentials(project, version, self.layout, self.addresses, self.state.password)
         return tuning | project.airflow.config | essentials
 
-    @asynccontextmanager
-    async def lane(self) -> AsyncIterator[Lane]:
-        if not self._free_lanes:
-            self._lanes.append(Lane(len(self._lanes), self._runtime))
-            self._free_lanes.append(self._lanes[-1])
-        lane = self._free_lanes.pop()
-        try:
-            await lane.reset(self._seeded, self.source)
-            yield lane
-        finally:
-            self._free_lanes.append(lane)
+    def lane(self) -> AbstractAsyncContextManager[Lane]:
+        return self._lanes.take(self.source)
+
+    def seed_snapshot(self) -> Snapshot:
+        return self._lanes.seed_snapshot()
 
     def obituary(self) -> StackError | None:
         """About a process that should be running, and is not."""
@@ -276,7 +224,7 @@ class OwnStack:
         """Those that Airflow's own parts may connect to."""
         return tuple(set(astuple(self.addresses)))
 
-    async def _start(self) -> None:
+    async def start(self) -> None:
         """Returns once DAGs can be inspected. The rest goes on until `serve`."""
         fresh = not self.was_warm
         edited = self.state.project != (fingerprint := _project_fingerprint(self.project, self._files))
@@ -295,7 +243,7 @@ class OwnStack:
         if fresh:
             await self._configure_airflow()
             self._starting += [asyncio.create_task(self._start_airflow()), asyncio.create_task(self._start_proxy())]
-        self._starting.append(asyncio.create_task(self._seed(edited)))
+        self._starting.append(asyncio.create_task(self._lanes.seed(self.project, again=edited)))
 
     async def _configure_airflow(self) -> None:
         configuration = self._configuration()
@@ -321,26 +269,11 @@ class OwnStack:
             self.helpers["toxiproxy"] = self.folder.register("toxiproxy", process)
             await self._toxiproxy.wait_ready(process)
 
-    async def _seed(self, again: bool) -> None:
-        server = self._runtime.postgres("seed")
-        described = self.kept / "seed.json"
-        if again:
-            await seed(server, Mirror(self.programs.empty_cluster), self.project)
-            default = self.project.warehouse.databases[0]
-            (self.kept / "seed").mkdir()
-            snapshot = await asyncio.to_thread(take_snapshot, server.dsn, default, self.kept / "seed", None)
-            await server.stop()
-            described.write_text(snapshot.model_dump_json(), encoding="utf-8")
-        self._seeded = Mirror(server.data)
-
-    def seed_snapshot(self) -> Snapshot:
-        return Snapshot.model_validate_json((self.kept / "seed.json").read_bytes())
-
-    async def _close(self) -> None:
+    async def close(self) -> None:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(lane.warehouse.discard() for lane in self._lanes))
+        await self._lanes.close()
         await self._close_links()
         await self.airflow.close()
         if moto := self.helpers.pop("s3", None):
@@ -353,14 +286,6 @@ class OwnStack:
 def _layout(project: Project, files: ProjectFiles, folder: RunFolder) -> settings.Layout:
     plugins = files.place_of(project.plugins or project.root / "plugins")
     return settings.Layout(folder.private, files.place_of(project.dags), plugins)
-
-
-def _identity(project: Project, programs: Programs, files: ProjectFiles) -> str:
-    """What a running stack cannot be told about afterwards."""
-    started_with = project.model_dump_json(exclude={"tables", "variables", "outputs", "xcom_limit", "stuck_after"})
-    plugins = files.fingerprint(files.place_of(project.plugins)) if project.plugins else ""
-    code = (files.fingerprint(Path("config")), plugins, sorted(listing(Path(agent.__file__).parent).items()))
-    return hashlib.sha256(repr((started_with, programs, code)).encode()).hexdigest()
 
 
 def _project_fingerprint(project: Project, files: ProjectFiles) -> str:

@@ -56,7 +56,7 @@ class WarmSlot:
             return False
         return True
 
-    async def adopt(self, identity: str) -> tuple[RunFolder, StackState] | tuple[None, None]:
+    async def adopt(self, identity: str) -> tuple[RunFolder, StackState] | None:
         """A stack that is out of date, or has lost a process, is removed instead."""
         if folder := self._folder():
             saved = folder.warm_state
@@ -66,7 +66,7 @@ class WarmSlot:
                 if identity in text:
                     return folder, StackState.model_validate_json(text)
             await folder.remove()
-        return None, None
+        return None
 
     def keep(self, folder: RunFolder, state: StackState) -> None:
         folder.outside.restore()  # now, since later these copies could be older than the user's own edits

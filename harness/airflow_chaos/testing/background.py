@@ -107,8 +107,8 @@ class Background:
         return session, refusals
 
     def _breaks_airflow(self, job: Job) -> bool:
-        kinds = (disruption_for(fault, self.project.services) for fault in job.loaded.scenario.faults)
-        return any(kind and kind.breaks_airflow for kind in kinds)
+        kinds = ((disruption_for(fault, self.project.services), fault) for fault in job.loaded.scenario.faults)
+        return any(kind and kind.needs_short_timers(fault) for kind, fault in kinds)
 
     async def _run(
         self, job: Job, index: int, prepared: Future[tuple[Session, list[ChaosError | None]]]
