@@ -35,8 +35,9 @@ def main(path: str) -> None:
     if sys.platform == "linux":  # orphans stay in this family, so that stopping it leaves none behind
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(path)
+    listener.bind(f"{path}.new")
     listener.listen()
+    os.rename(f"{path}.new", path)  # the harness connects as soon as it sees the name
     gc.disable()  # imports make no garbage worth the time of looking for it
     importlib.import_module("airflow")
     preload(_SHARED_IMPORTS)
@@ -60,7 +61,6 @@ def _become(request: dict[str, Any]) -> NoReturn:
     log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    os.environ.update(request.get("env", {}))
     status = 1
     try:
         if "preload" in request:

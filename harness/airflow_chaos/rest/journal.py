@@ -31,9 +31,11 @@ class Entry:
     waited: float | None = None  # no change of state, but how long the retry of try `number` took to come
 
 
-_DRAIN = """
-WITH taken AS (DELETE FROM chaos.journal RETURNING *)
-SELECT entry, extract(epoch FROM at)::float8, extract(epoch FROM clock_timestamp())::float8 FROM taken ORDER BY id
+# Entries are deleted only once they have arrived, since a fault may end the database between commit and reply.
+_READ = """
+WITH forgotten AS (DELETE FROM chaos.journal WHERE id = ANY(%(delivered)s::bigint[]))
+SELECT id, entry, extract(epoch FROM at)::float8, extract(epoch FROM clock_timestamp())::float8
+FROM chaos.journal WHERE id <> ALL(%(delivered)s::bigint[]) ORDER BY id
 """
 _VACUUM_EVERY = 5000  # entries; autovacuum would come too late for a table that turns over this fast
 
@@ -49,6 +51,7 @@ class Journal:
         self._dsn, self._deliver = dsn, deliver
         self._reader: psycopg.AsyncConnection | None = None
         self._lock = asyncio.Lock()
+        self._delivered: list[int] = []
         self._read = 0
 
     async def follow(self) -> None:
@@ -69,9 +72,10 @@ class Journal:
             with contextlib.suppress(psycopg.OperationalError):
                 if self._reader is None or self._reader.closed:
                     self._reader = await psycopg.AsyncConnection.connect(self._dsn, autocommit=True)
-                rows = await (await self._reader.execute(_DRAIN)).fetchall()
+                rows = await (await self._reader.execute(_READ, {"delivered": self._delivered})).fetchall()
+                self._delivered = [number for number, *_ in rows]
                 if rows:
-                    self._deliver([Entry(at=at, read_at=read_at, **entry) for entry, at, read_at in rows])
+                    self._deliver([Entry(at=at, read_at=read_at, **entry) for _, entry, at, read_at in rows])
                 self._read += len(rows)
                 if self._read > _VACUUM_EVERY:
                     self._read = 0

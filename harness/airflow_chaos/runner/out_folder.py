@@ -1,5 +1,7 @@
 """The output folder: each scenario's history and logs, and the results so far."""
 
+import asyncio
+import contextlib
 import json
 import re
 import shutil
@@ -8,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from airflow_chaos.errors import StackError
+from airflow_chaos.errors import ChaosError, StackError
 from airflow_chaos.history import History
 from airflow_chaos.report.files import write_reports, write_results
 from airflow_chaos.report.masking import Masker
@@ -17,7 +19,7 @@ from airflow_chaos.runner.bench import Outcome
 from airflow_chaos.scenario.project import Project
 
 _MOST_LOG_BYTES = 256 * 1024  # of each try, from its end
-_SAVE_EVERY = 2  # seconds; writing the results after each of a thousand scenarios would take quadratic time
+_REST_PER_SAVE = 50  # times as long as it took; saving after each of a thousand scenarios would take quadratic time
 # They are gone, or of no use, by the time a log is read. Without them, a DAG's file reads as the user knows it.
 _FOLDERS_OF_THE_STACK = re.compile(
     r"(?<![\w/])/(?:[\w.-]+/)*?(?:lib/python3\.\d+/(?:site-packages/)?|airflow-chaos-\w+/private/(?:home|lane-\d+/work)/)"
@@ -31,7 +33,8 @@ class OutFolder:
         self.secrets = list(_secrets_of(project))
         self._scenarios: list[tuple[int, ScenarioResult]] = []
         self._names: set[str] = set()
-        self._began, self._saved_at = time.monotonic(), 0.0
+        self._began = self._next_save = time.monotonic()
+        self._saving: asyncio.TimerHandle | None = None
 
     @property
     def has_results(self) -> bool:
@@ -72,14 +75,22 @@ class OutFolder:
 
     def add(self, order: int, result: ScenarioResult) -> None:
         self._scenarios.append((order, result))
-        if time.monotonic() - self._saved_at > _SAVE_EVERY:
-            write_results(self.so_far(interrupted=True), self.path)  # as it would be found after a SIGKILL
-            self._saved_at = time.monotonic()
+        if self._saving is None:
+            self._saving = asyncio.get_running_loop().call_later(self._next_save - time.monotonic(), self._save)
+
+    def _save(self) -> None:
+        """The results as they would be found after a SIGKILL."""
+        self._saving, began = None, time.monotonic()
+        with contextlib.suppress(ChaosError):  # `finish` reports it
+            write_results(self.so_far(interrupted=True), self.path)
+        self._next_save = time.monotonic() + (time.monotonic() - began) * _REST_PER_SAVE
 
     def amend(self, name: str, **fields: object) -> None:
         self._scenarios = [(at, it.model_copy(update=fields) if it.name == name else it) for at, it in self._scenarios]
 
     def finish(self, interrupted: bool) -> Results:
+        if self._saving:
+            self._saving.cancel()
         results = self.so_far(interrupted)
         write_reports(results, self.path)
         return results

@@ -63,7 +63,8 @@ class Switchboard:
     def _deliver(self, entries: list[Entry]) -> None:
         for entry in entries:
             if found := self._find(entry.dag, entry.run_id) or self._adopt(entry):
-                found[0].tracker.apply(entry)
+                with found[0].spoiled_by_errors():
+                    found[0].tracker.apply(entry)
         if any(entry.state and (entry.task is None or entry.state not in _SCHEDULERS_OWN_DOING) for entry in entries):
             self.wake_scheduler()
 
