@@ -9,7 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from peer import time_peer
-from workload import WIDE_DAG, Cost, chaos, measure, write_project, write_scenarios
+from workload import (
+    FROM_PYTHON,
+    REPO,
+    Cost,
+    add_other_files,
+    add_wide_dag,
+    chaos,
+    measure,
+    write_project,
+    write_scenarios,
+)
 
 from airflow_chaos.report.files import read_results
 from airflow_chaos.scenario.loading import load_project
@@ -56,10 +66,32 @@ def against_peer(project: Path, scratch: Path) -> None:
     measure(pytest, project)  # the new files count as an edit
     each = measure(pytest, project).seconds / SUITE
     show("The same suite through pytest", f"{each:.2f} s", ratios(each))
+    each = measure([sys.executable, "-c", FROM_PYTHON, SUITE], project).seconds / SUITE
+    show("The same from Python, one at a time", f"{each:.2f} s", ratios(each))
+
+
+def other_commands(project: Path, scratch: Path) -> None:
+    _time_examples(project, scratch)
     _time_explore(project, scratch)
 
 
+def _time_examples(project: Path, scratch: Path) -> None:
+    """From stopped, on DAGs other than those that the harness was tuned on."""
+    examples = [REPO / "scenarios/warehouse", "--config", REPO / "chaos.yaml", "--out"]
+    run = chaos(project, "run", *examples, scratch / "run").seconds
+    results = read_results(scratch / "run")
+    show(f"`run` of the {len(results.scenarios)} warehouse examples", f"{run:.1f} s")
+    sides = ["--from", results.airflow_version, "--to", results.airflow_version]
+    live = chaos(project, "compare", *sides, *examples, scratch / "live").seconds
+    show("`compare` of them, running both sides", f"{live:.1f} s", f"{live / run:.1f}x that `run`")
+    sides = ["--from", scratch / "run", "--to", scratch / "run", "--out", scratch / "stored"]
+    show("`compare` of their stored results", f"{median(lambda: chaos(project, 'compare', *sides)):.2f} s")
+    show("`report` of them", f"{median(lambda: chaos(project, 'report', scratch / 'run')):.2f} s")
+
+
 def _time_explore(project: Path, scratch: Path) -> None:
+    chaos(project, "up")
+    chaos(project, "explore", "unedited")  # the clean runs, and every lane's first use
     (scratch / "clean.yaml").write_text("dag: unedited")
     command = median(lambda: chaos(project, "run", scratch / "clean.yaml", "--out", scratch / "clean"))
     (run,) = read_results(scratch / "clean").scenarios
@@ -72,19 +104,36 @@ def _time_explore(project: Path, scratch: Path) -> None:
     show(f"`explore`, for each of {cuts} cuts", f"{whole / cuts:.2f} s", ratios)
 
 
-def at_scale(project: Path, scratch: Path) -> None:
-    for tasks in (50, 500):
-        (project / f"dags/wide_{tasks}.py").write_text(WIDE_DAG.format(tasks=tasks))
+def many_scenarios(project: Path, scratch: Path) -> None:
+    def run(count: int) -> Cost:
+        return chaos(project, "run", write_scenarios(scratch / str(count), count), "--out", scratch / f"out-{count}")
+
     chaos(project, "up")
-    chaos(project, "run", write_scenarios(scratch / "first", 16))
-    few, many = (chaos(project, "run", write_scenarios(scratch / str(count), count)) for count in (40, 400))
+    run(16)
+    few, many = run(40), run(400)
     memory = f"memory {few.peak_mb:.0f} MB, then {many.peak_mb:.0f} MB"
     show("400 scenarios", f"{many.seconds:.0f} s", f"{many.seconds / few.seconds:.1f}x 40 (target 12x); {memory}")
-    few, many = (
-        chaos(project, "run", write_scenarios(scratch / f"wide_{tasks}", 1, f"wide_{tasks}", tasks))
-        for tasks in (50, 500)
+    few, many = (chaos(project, "report", scratch / f"out-{count}") for count in (40, 400))
+    show("`report` of them", f"{many.seconds:.1f} s", f"{many.seconds / few.seconds:.1f}x 40")
+
+
+def many_tasks(project: Path, scratch: Path) -> None:
+    scenarios = [write_scenarios(scratch / str(tasks), 1, add_wide_dag(project, tasks), tasks) for tasks in (50, 500)]
+    chaos(project, "up")
+    chaos(project, "run", write_scenarios(scratch / "first", 16))
+    few, many = (chaos(project, "run", folder) for folder in scenarios)
+    ratio = (
+        f"{many.seconds / few.seconds:.1f}x 50 (target 12x); memory {few.peak_mb:.0f} MB, then {many.peak_mb:.0f} MB"
     )
-    show("A DAG of 500 tasks", f"{many.seconds:.0f} s", f"{many.seconds / few.seconds:.1f}x 50 (target 12x)")
+    show("A DAG of 500 tasks, with its two clean runs", f"{many.seconds:.0f} s", ratio)
+
+
+def many_files(project: Path, scratch: Path) -> None:
+    one = write_scenarios(scratch / "one", 1)
+    alone = chaos(project, "run", one).seconds
+    add_other_files(project, 500)
+    among = chaos(project, "run", one).seconds
+    show("From stopped, beside 500 other DAG files", f"{among:.1f} s", f"{among / alone:.1f}x with none")
 
 
 def start_up(project: Path, scratch: Path) -> None:
@@ -98,7 +147,14 @@ def start_up(project: Path, scratch: Path) -> None:
         show(what, f"{seconds:.2f} s", f"{seconds / floor:.1f}x importing Typer and pydantic (target 2x)")
 
 
-PARTS = {"start-up": start_up, "peer": against_peer, "scale": at_scale}
+PARTS = {
+    "start-up": start_up,
+    "peer": against_peer,
+    "commands": other_commands,
+    "scenarios": many_scenarios,
+    "tasks": many_tasks,
+    "files": many_files,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+REPO = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "airflow_chaos"]
 SCHEMA = "CREATE TABLE orders (order_id int PRIMARY KEY, amount int)"
 DAGS = """
@@ -48,9 +49,20 @@ def load(number):
     PostgresHook("warehouse").run(f"INSERT INTO orders VALUES ({{number}}, 1) ON CONFLICT DO NOTHING")
 
 
-with DAG("wide_{tasks}", start_date=datetime(2026, 1, 1)):
+with DAG("{dag}", start_date=datetime(2026, 1, 1)):
     for number in range({tasks}):
         task(load, task_id="load" if number == 0 else f"load_{{number}}", retries=2)(number)
+"""
+FROM_PYTHON = """
+import json, sys
+from pathlib import Path
+
+from airflow_chaos import Chaos
+
+scenario = json.loads(Path("scenarios/drop-0.yaml").read_text())
+with Chaos.open() as chaos:
+    for _ in range(int(sys.argv[1])):
+        assert chaos.run(**scenario).verdict == "pass"
 """
 
 
@@ -60,6 +72,17 @@ def write_project(folder: Path) -> Path:
     (folder / "schema.sql").write_text(SCHEMA)
     (folder / "chaos.yaml").write_text("proxy: toxiproxy\nwarehouse: {setup: schema.sql}\n")
     return folder
+
+
+def add_wide_dag(project: Path, tasks: int) -> str:
+    dag = f"wide_{tasks}"
+    (project / f"dags/{dag}.py").write_text(WIDE_DAG.format(dag=dag, tasks=tasks))
+    return dag
+
+
+def add_other_files(project: Path, count: int) -> None:
+    for number in range(count):
+        (project / f"dags/other_{number}.py").write_text(WIDE_DAG.format(dag=f"other_{number}", tasks=10))
 
 
 def write_scenarios(folder: Path, count: int, dag: str = "unedited", rows: int = 100) -> Path:
