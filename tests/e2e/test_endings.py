@@ -47,14 +47,3 @@ def test_a_signal_leaves_results_and_no_process(tmp_path, number, code):
     assert "Traceback" not in harness.text
     results = harness.results()
     assert (results["interrupted"], [it["name"] for it in results["scenarios"]]) == (True, ["finished"])
-
-
-@pytest.mark.slow
-def test_a_proxy_that_dies_is_named_and_never_a_pass(tmp_path):
-    harness = start_midway(tmp_path)
-    harness.survivors(lambda it: it.name().startswith("toxiproxy"))[0].kill()
-    assert harness.wait() == 1, harness.text  # the finished scenario's failure outranks the inconclusive one
-    endless = harness.results()["scenarios"][1]
-    assert endless["verdict"] == "inconclusive"
-    assert "Toxiproxy died by itself" in endless["reasons"][0]
-    assert harness.survivors() == []

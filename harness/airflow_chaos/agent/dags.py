@@ -19,19 +19,6 @@ def patch_dag_bag(module: Any) -> None:
         wrap(module.DagBag, "bag_dag", _bag_dag)
 
 
-def patch_processor_manager(module: Any) -> None:
-    """A callback that arrives while its file is being processed waits for the next parse, which here never comes."""
-
-    def start(original: Callable[..., None], manager: Any) -> None:
-        for file in set(manager._callback_to_execute) - set(manager._processors):
-            for request in manager._callback_to_execute.pop(file):
-                manager._add_callback_to_queue(request)
-        original(manager)
-
-    kind = module.DagFileProcessorManager
-    wrap(kind, "start_new_processes" if hasattr(kind, "start_new_processes") else "_start_new_processes", start)
-
-
 def callbacks_of(task: Any, kind: str) -> list[Any]:
     declared = getattr(task, f"on_{kind}_callback", None) or []
     return list(declared) if isinstance(declared, (list, tuple)) else [declared]

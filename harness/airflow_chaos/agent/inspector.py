@@ -1,16 +1,20 @@
 """Parses the DAG folder with Airflow and describes what it finds.
 
-Arguments: a JSON file {"dags": {id: [dates]}, "all": bool}, and the file to write the answer to.
+Arguments: a JSON file {"dags": {id: [dates]}, "all": bool, "fatal": {file: error}}, the file to write the answer to,
+and one that names the DAG file to blame if this process ends without an answer.
 """
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import faulthandler
 import importlib
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -32,16 +36,19 @@ def main() -> None:
     _load_plugins()
     sources = {path: path.read_text(errors="replace") for path in _dag_files(folder)}
     wanted = set(request["dags"])
-    answer: dict[str, Any] = {"dags": {}, "intervals": {}, "import_errors": {}, "valid_until": []}
+    answer: dict[str, Any] = {"dags": {}, "intervals": {}, "import_errors": request["fatal"], "valid_until": []}
     imported = set(sys.modules)
     # In a large project, the files that name a wanted DAG are usually all that need parsing.
     for path in sorted(sources, key=lambda path: not any(dag_id in sources[path] for dag_id in wanted)):
         if not request["all"] and wanted <= set(answer["dags"]):
             break
         name = str(path.relative_to(folder))
-        print(f"Parsing {name}", flush=True)  # the harness quotes this if the file ends the process
+        if name in answer["import_errors"]:
+            continue
         try:
-            for dag in _parse(path):
+            with _blamed_on(name, Path(sys.argv[3])), _silenced():
+                found = _parse(path)
+            for dag in found:
                 schedule = Schedule(dag)
                 dates = request["dags"].get(dag.dag_id) or schedule.first_date()
                 answer["intervals"][dag.dag_id] = schedule.intervals(dates)
@@ -68,6 +75,35 @@ def _load_plugins() -> None:
     from airflow import plugins_manager
 
     getattr(plugins_manager, "ensure_plugins_loaded", lambda: None)()
+
+
+@contextlib.contextmanager
+def _blamed_on(name: str, note: Path) -> Iterator[None]:
+    """A bare `except` swallows Airflow's import timeout, so a hang is ended when its DAG processor would end it."""
+    from airflow.configuration import conf
+
+    patience = conf.getint("core" if _airflow_version() < (3,) else "dag_processor", "dag_file_processor_timeout")
+    with note.open("w") as file:
+        print(name, file=file, flush=True)
+        faulthandler.dump_traceback_later(patience, exit=True, file=file)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            note.unlink()
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """A file that prints in a loop would fill the disk before its import timed out."""
+    with contextlib.ExitStack() as undo:
+        nowhere = undo.enter_context(open(os.devnull, "w"))
+        for descriptor in (1, 2):
+            original = os.dup(descriptor)
+            undo.callback(os.close, original)
+            undo.callback(os.dup2, original, descriptor)
+            os.dup2(nowhere.fileno(), descriptor)
+        yield
 
 
 def _parse(path: Path) -> list[Any]:

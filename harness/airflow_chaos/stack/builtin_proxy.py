@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import errno
 import socket
 import struct
 
 from airflow_chaos.scenario.model import Fault
-from airflow_chaos.stack.ports import HOST, Port
+from airflow_chaos.stack.ports import HOST, Port, port_taken
 
 KINDS = ("drop", "reset", "hang")
 
@@ -29,7 +30,10 @@ class BuiltInLink:
 
     async def listen(self) -> None:
         if self._server is None and "drop" not in self._faults.values():
-            self._server = await asyncio.start_server(self._relay, HOST, self.port)
+            try:
+                self._server = await asyncio.start_server(self._relay, HOST, self.port)
+            except OSError as error:
+                raise port_taken(self.port) if error.errno == errno.EADDRINUSE else error from None
 
     async def add(self, name: str, fault: Fault) -> None:
         self._faults[name] = fault.kind

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -24,6 +25,7 @@ from airflow_chaos.stack.builtin_proxy import BuiltInProxy
 from airflow_chaos.stack.inspection import Inspection, Wanted
 from airflow_chaos.stack.lane import Lane, Lanes
 from airflow_chaos.stack.mirror import Mirror
+from airflow_chaos.stack.parsing import inspect_dags
 from airflow_chaos.stack.postgres import USER
 from airflow_chaos.stack.processes import Process
 from airflow_chaos.stack.project_copy import ProjectFiles
@@ -112,7 +114,7 @@ class OwnStack:
         return self.layout.task_logs / f"dag_id={dag}/run_id={run_id}"
 
     async def inspect(self, wanted: Wanted) -> Inspection:
-        return await self._runtime.inspect(wanted, self.kept)
+        return await inspect_dags(self._runtime, wanted, self.kept)
 
     async def serve(self, inspection: Inspection, dags: Collection[str]) -> None:
         await asyncio.gather(*self._starting)
@@ -121,8 +123,21 @@ class OwnStack:
             self._served = inspection.model_copy(update={"dags": known.dags | inspection.dags}), {*served, *dags}
         else:
             self._served = inspection, dags
+        self._name_needed_files()
         await self.airflow.serve(inspection, dags, self.state.loaded_at, self.project.pools)
         await self.airflow.database.forget_runs(dags)
+
+    def _name_needed_files(self) -> None:
+        """To the DAG processor, which would otherwise spend minutes on a large project's other files."""
+        assert self._served
+        inspection, dags = self._served
+        specs = [inspection.dags[dag] for dag in dags]
+        files = [str(self.layout.home / self.layout.dags / spec.file) for spec in specs]
+        # Which DAG one triggers or waits for may show only as it runs. After an upgrade, its file may be another.
+        everything = self._changed_version or any(spec.serial_reason for spec in specs)
+        draft = self.layout.served.with_suffix(".new")  # it may be reading
+        draft.write_text(json.dumps(None if everything else files))
+        draft.replace(self.layout.served)
 
     async def make_breakable(self, breakable: bool, real_time: bool) -> None:
         """Starts Airflow again, with short timers and proxies between its parts, or without. Nothing may be running."""
@@ -170,6 +185,7 @@ class OwnStack:
     async def _start_again(self) -> None:
         await self._configure_airflow()
         await self.airflow.ensure_part("api-server")
+        self._name_needed_files()
         assert self._served
         await self.airflow.serve(*self._served, self.state.loaded_at, self.project.pools)
 

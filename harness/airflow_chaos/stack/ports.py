@@ -3,6 +3,8 @@
 import socket
 import sys
 
+from airflow_chaos.errors import StackError
+
 HOST = "127.0.0.1"
 
 
@@ -21,3 +23,10 @@ class Port:
 
     def release(self) -> None:
         self._socket.close()
+
+
+def port_taken(port: int) -> StackError:
+    """Only a program that asks for that very number can get it."""
+    return StackError(
+        f"Port {port} was taken by another program while a fault had closed it. Stop that program, and run again."
+    )

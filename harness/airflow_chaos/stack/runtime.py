@@ -3,17 +3,14 @@
 import asyncio
 import hashlib
 import shutil
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_chaos import agent
-from airflow_chaos.errors import InputError
 from airflow_chaos.rest.api import USER as API_USER
 from airflow_chaos.stack.cache import cache_folder
-from airflow_chaos.stack.inspection import Inspection, Wanted
 from airflow_chaos.stack.postgres import Postgres
 from airflow_chaos.stack.processes import Process
 from airflow_chaos.stack.run_folder import RunFolder
@@ -129,24 +126,3 @@ class Runtime(ABC):
     @abstractmethod
     async def stop_airflow(self) -> None:
         """Ends whatever was forked."""
-
-    async def inspect(self, wanted: Wanted, kept: Path) -> Inspection:
-        """Answers are kept in the given folder for as long as they hold."""
-        question = wanted.model_dump_json()
-        answer = kept / f"inspection-{hashlib.sha256(question.encode()).hexdigest()[:16]}.json"
-        if answer.exists():
-            earlier = Inspection.model_validate_json(answer.read_bytes())
-            if time.time() < min(earlier.valid_until, default=0):
-                return earlier
-            answer.unlink()
-        asked = answer.with_suffix(".question")
-        asked.write_text(question, encoding="utf-8")
-        key = answer.stem
-        process = await self.fork(key, "The DAG parser", f"{AGENT}.inspector", ["inspect", str(asked), str(answer)])
-        await process.ended()
-        if not answer.exists():
-            raise InputError(
-                "There is an import error: parsing a DAG file ended Python's process. Keep calls such as os._exit "
-                f"out of the top level of the last file named here.{process.log_tail()}"
-            )
-        return Inspection.model_validate_json(answer.read_bytes())

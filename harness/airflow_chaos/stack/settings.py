@@ -38,6 +38,10 @@ class Layout:
     def channel(self) -> Path:
         return self.private / "channel.sock"
 
+    @property
+    def served(self) -> Path:
+        return self.private / "served.json"
+
 
 @dataclass(frozen=True)
 class Addresses:
@@ -152,6 +156,7 @@ def base_environment(python: Path, layout: Layout, settings: dict[str, str], pos
         "AIRFLOW_HOME": str(layout.home),
         "AIRFLOW_CONFIG": str(private / "airflow.cfg"),
         "AIRFLOW_CHAOS_CHANNEL": str(layout.channel),
+        "AIRFLOW_CHAOS_SERVED": str(layout.served),
         "AIRFLOW_CHAOS_VARIABLES": str(private / "variables.json"),
         **{"AIRFLOW__{}__{}".format(*key.upper().rsplit(".", 1)): value for key, value in settings.items()},
     }

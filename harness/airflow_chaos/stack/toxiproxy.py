@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from airflow_chaos.errors import StackError
-from airflow_chaos.rest.http import Http
+from airflow_chaos.rest.http import Http, HttpError
 from airflow_chaos.scenario.model import Fault
-from airflow_chaos.stack.ports import HOST, Port
+from airflow_chaos.stack.ports import HOST, Port, port_taken
 from airflow_chaos.stack.processes import Process, wait_until
 
 _BOTH = ("upstream", "downstream")
@@ -99,7 +99,12 @@ class ToxiproxyLink:
             await self._enable(True)
 
     async def _enable(self, enabled: bool) -> None:
-        _confirm({"enabled": enabled}, await self._http.call("POST", self._path, {"enabled": enabled}))
+        try:
+            _confirm({"enabled": enabled}, await self._http.call("POST", self._path, {"enabled": enabled}))
+        except HttpError as error:
+            if self.port and "address already in use" in error.body:
+                raise port_taken(self.port) from None
+            raise
 
 
 def _confirm(asked: dict[str, Any], stored: dict[str, Any]) -> None:
