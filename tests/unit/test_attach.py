@@ -39,7 +39,7 @@ class Api(BaseHTTPRequestHandler):
         self.server.asked.append(self.path)
         given = self.headers["Authorization"]
         if self.path == "/api/v2/version" or given == f"Bearer {self.server.token}":
-            return self.reply(200, {"version": "3.4.1"})
+            return self.reply(200, {"version": "3.4.1", "content": [{"event": "refused"}]})
         return self.reply(401, {"detail": f"{given.split()[-1]} has expired"})
 
     def do_POST(self):
@@ -151,7 +151,7 @@ def ask_twice(project, between):
         async with api.http:
             await api.get("/dags")
             between()
-            await api.get("/dags")
+            assert await api.log("orders", "chaos__1", "load", -1, 1) == '{"event": "refused"}'
 
     secrets = []
     asyncio.run(ask())

@@ -117,8 +117,7 @@ class RemoteApi(AirflowApi):
 
     async def log(self, dag: str, run_id: str, task: str, map_index: int, number: int) -> str:
         path = f"{instance_path(dag, run_id, task, -1)}/logs/{number}?full_content=true&map_index={map_index}"
-        accept = "application/json" if self._major >= 3 else "text/plain"
-        reply = await self.http.call("GET", self._prefix + path, headers={"Accept": accept})
+        reply = await self._call("GET", path)
         return reply if isinstance(reply, str) else "\n".join(map(json.dumps, reply["content"]))
 
     async def _call(self, method: str, path: str, body: object = None) -> Any:
