@@ -16,7 +16,6 @@ _NOT_RUNNABLE = {
     rb".*\0": "is not UTF-8 text. Save it as UTF-8. PowerShell's > writes UTF-16, so give pg_dump --file instead.",
     rb".*\n-- PostgreSQL database cluster dump": "is from pg_dumpall. Dump each database by itself, with pg_dump.",
 }
-_DUMP = b"-- PostgreSQL database dump"
 # From this line on, only grants on the database are adapted, so that no row and no function's body ever is.
 _FIRST_OBJECT = re.compile(rb"CREATE (?!DATABASE |SCHEMA )|COPY |INSERT ")
 _ITS_DATABASE = rb'^(ALTER|ALTER ROLE .* IN|COMMENT ON|(?:GRANT|REVOKE) .* ON) DATABASE (".+?"|\w+) '
@@ -34,6 +33,11 @@ _ADAPTATIONS = {
 }
 
 
+def is_dump(file: Path) -> bool:
+    with file.open("rb") as source:
+        return b"-- PostgreSQL database dump" in source.read(100)
+
+
 @contextmanager
 def runnable(file: Path, scratch: Path) -> Iterator[Path]:
     """The file itself, or for a dump that needs it, an adapted copy in `scratch` with the same line numbers."""
@@ -43,7 +47,7 @@ def runnable(file: Path, scratch: Path) -> Iterator[Path]:
             if re.match(pattern, start, re.DOTALL):
                 raise InputError(f"{file} {problem}")
         source.seek(0)
-        lines = list(itertools.takewhile(lambda line: not _FIRST_OBJECT.match(line), source)) if _DUMP in start else []
+        lines = [*itertools.takewhile(lambda line: not _FIRST_OBJECT.match(line), source)] if is_dump(file) else []
         adapted = head = b"".join(lines)
         for pattern, replacement in _ADAPTATIONS.items():
             adapted = re.sub(pattern, replacement, adapted, flags=re.MULTILINE)

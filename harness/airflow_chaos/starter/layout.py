@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from airflow_chaos.errors import InputError
+from airflow_chaos.stack.sql_files import is_dump
 
 _NOT_PROJECT = {"__pycache__", "node_modules", "logs", "reports", "test", "tests", "target", "dbt_packages"}
 _DEFINES_DAG = re.compile(r"\bDAG\(|@dag\b")
 _TEMPLATED = re.compile(r"\{\{ ?[a-z]|\{%|%\(\w+\)s|= ?%s|\{[a-z_]+\}(?!')")
-_DUMP = "-- PostgreSQL database dump"
 _MAKES_SCHEMA = re.compile(r"\bcreate\s+(or\s+replace\s+|unlogged\s+)?(table|schema|function|procedure)\b", re.I)
 _CHANGES = re.compile(r"\b(create|alter|insert|copy)\s", re.I)
 _SCHEMA_NAME = re.compile(r"schema|ddl|init|setup|migrat|create|tables|bootstrap", re.I)
@@ -60,10 +60,10 @@ class Layout:
         for file in sorted(self.named("*.sql"), key=_natural_order):
             name, text = self.relative(file), read(file)
             is_run = file.name in run_by_tasks or any(map(file.is_relative_to, dbt_projects))
-            is_dump = _DUMP in text[:100]  # whose rows may hold anything
             if is_run or _UNDO_NAME.search(name) or not _CHANGES.search(text):
                 continue
-            if not is_dump and (_TEMPLATED.search(text) or re.search(r"(?i)create database", text)):
+            # A dump's rows may hold anything, and its CREATE DATABASE is left out when it is loaded.
+            if not is_dump(file) and (_TEMPLATED.search(text) or re.search(r"(?i)create database", text)):
                 continue
             if _SEED_NAME.search(name) and not _SCHEMA_NAME.search(file.name):
                 seeds.append(file)
