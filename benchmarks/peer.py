@@ -17,8 +17,8 @@ from airflow_chaos.stack.cache import cached
 from airflow_chaos.stack.ports import HOST, Port
 from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.processes import Process, wait_until
-from airflow_chaos.stack.provision import Programs
 from airflow_chaos.stack.run_folder import RunFolder
+from airflow_chaos.stack.runtime import Programs
 from airflow_chaos.stack.toxiproxy import Toxiproxy, spawn_toxiproxy
 
 PACKAGES = ("chaostoolkit==1.19.0", "chaostoolkit-toxiproxy==0.3.1", "psycopg[binary]")

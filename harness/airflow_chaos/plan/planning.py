@@ -16,7 +16,7 @@ from airflow_chaos.scenario.model import Scenario
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.inspection import Inspection, Wanted
 from airflow_chaos.stack.opening import open_own_stack
-from airflow_chaos.stack.provision import Programs
+from airflow_chaos.stack.runtime import Programs
 
 
 class Plan(Frozen):

@@ -13,8 +13,6 @@ from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.run_folder import scratch_folder
 from airflow_chaos.stack.runtime import Programs, Runtime
 
-__all__ = ["Programs", "migrate", "provision"]
-
 
 def provision(project: Project, say: Say) -> Programs:
     """Call it outside the event loop, so that a signal interrupts a download."""
