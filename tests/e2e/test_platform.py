@@ -56,6 +56,35 @@ def test_reported_faults_of_3_0_are_found(tmp_path, name, code):
     assert code in codes(scenario), finished.text
 
 
+SLOW_TO_PARSE = """
+import time
+from datetime import datetime
+from airflow import DAG
+from airflow.decorators import task
+
+time.sleep(2)  # so the DAG processor is slow to fail a dead try
+with DAG("slow", start_date=datetime(2026, 1, 1), schedule=None):
+    task(lambda: None, task_id="work", retries=1, on_retry_callback=lambda context: None)()
+"""
+
+
+@pytest.mark.slow
+def test_airflow_2_fails_a_killed_try_once(tmp_path):
+    scenario = "dag: slow\nfaults: [{kill: task}]\nexpect: {tasks: {work: {tries: 2, callbacks: {retry: 1}}}}"
+    write_files(
+        tmp_path, {"chaos.yaml": "stuck_after: 15s", "dags/slow.py": SLOW_TO_PARSE, "scenarios/kill.yaml": scenario}
+    )
+    finished = chaos("run", "--airflow", "2.11.2", cwd=tmp_path)
+    assert finished.code == 0, finished.text
+
+
+@pytest.mark.slow
+def test_airflow_2_has_no_execution_api(tmp_path):
+    arguments = ["scenarios/platform/execution_api_dropped.yaml", "--airflow", "2.11.2"]
+    finished = chaos("run", *arguments, cwd=REPO, out=tmp_path)
+    assert (finished.code, "use metadata-db" in finished.text) == (2, True), finished.text
+
+
 @pytest.mark.slow
 def test_celery(tmp_path):
     config = {

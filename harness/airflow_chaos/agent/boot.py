@@ -22,7 +22,7 @@ def install() -> None:
         ("airflow.models.dagbag", "dags", "patch_dag_bag"),
         ("airflow.dag_processing.dagbag", "dags", "patch_dag_bag"),
         ("airflow.dag_processing.manager", "processor", "patch_manager"),
-        ("airflow.jobs.scheduler_job_runner", "scheduler", "patch_idle_sleep"),
+        ("airflow.jobs.scheduler_job_runner", "scheduler", "patch_runner"),
         ("airflow.ti_deps.deps.not_in_retry_period_dep", "scheduler", "patch_retry_dependency"),
         ("airflow.jobs.triggerer_job_runner", "triggers", "patch_trigger_runner"),
     ):

@@ -12,6 +12,8 @@ from typing import Any
 from . import channel, execution
 from .patching import wrap
 
+_ZOMBIE_INTERVAL = 10  # seconds; Airflow's default
+
 
 class _WakeableTime:
     """The `time` module, with a sleep that the harness ends as soon as there is work."""
@@ -34,8 +36,26 @@ class _WakeableTime:
             time.sleep(min(seconds, 0.25))
 
 
-def patch_idle_sleep(runner: Any) -> None:
-    runner.time = _WakeableTime()
+def patch_runner(module: Any) -> None:
+    module.time = _WakeableTime()
+    if hasattr(module.SchedulerJobRunner, "_find_zombies"):
+        _report_zombies_as_seldom_as_in_production(module.SchedulerJobRunner)
+
+
+def _report_zombies_as_seldom_as_in_production(runner: Any) -> None:
+    """Airflow 2 fails a dead try each time that it finds it, and here it looks again before the first failure lands.
+
+    The second would call the callbacks again, and then fail the retry.
+    """
+    spared_until: dict[int, float] = {}  # by job
+
+    def find(original: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+        now = time.monotonic()
+        due = [row for row in original(*args, **kwargs) if now > spared_until.get(row[0].job_id, 0)]
+        spared_until.update((row[0].job_id, now + _ZOMBIE_INTERVAL) for row in due)
+        return due
+
+    wrap(runner, "_find_zombies", find)
 
 
 def patch_retry_dependency(module: Any) -> None:
