@@ -98,7 +98,7 @@ def _programs(project: Project) -> Iterator[Line]:
         f"apache-airflow {resolve_version(project.airflow.version)}{requirements}, from your package index",
     )
     yield _postgres()
-    if (os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy) == "built-in":
+    if project.chosen_proxy == "built-in":
         yield Line("ok", "Toxiproxy", "not needed, since the proxy is set to built-in")
     else:
         source = "its source, as a Go module, and Go from conda-forge if this machine has no 1.23 or newer"

@@ -29,14 +29,10 @@ class Lane:
         self.faults, self.in_callback = {}, False
         self.tries = {"first": FIRST, "second": SECOND}
         aliases = {"run:1": "<run>", "run:12": "<run>"}
-        self.errors, self.backend, self.used_backend = [], backend, False
+        self.errors = []
         lane = ServiceLane(self, self.tries.get, lambda _: self.in_callback, aliases, self.errors.append)
-        self.service = make_service("api", settings, lane, self.start_s3)
+        self.service = make_service("api", settings, lane, backend)
         self.port = wait(self.service.start())
-
-    async def start_s3(self):
-        self.used_backend = True
-        return self.backend
 
     def wants(self, target, point, by):
         return True
@@ -104,7 +100,7 @@ def backend(tmp_path_factory, wait):
 def start(wait, backend):
     lanes = []
 
-    def start(**settings):
+    def start(backend=backend, **settings):
         lanes.append(Lane(wait, backend, Service(**settings)))
         return lanes[-1]
 
@@ -272,7 +268,8 @@ def test_a_bucket_that_cannot_be_made_spoils_the_scenario(start):
 
 
 def test_s3_that_nobody_calls_needs_no_moto(start, tmp_path):
-    lane = start(kind="s3", buckets=["lake"])
+    spawned = []
+    lane = start(S3Backend(lambda *arguments: spawned.append(arguments)), kind="s3", buckets=["lake"])
     assert lane.wait(lane.service.download(tmp_path)) == {}
     assert lane.wait(lane.service.abandoned_uploads()) == ()
-    assert not lane.used_backend
+    assert spawned == []

@@ -55,6 +55,18 @@ def main(path: str) -> None:
             line.sendall(b"%d\n" % pid)
 
 
+def run_part(request: dict[str, Any]) -> None:
+    """In a process that has imported Airflow, with garbage collection off."""
+    if "preload" in request:
+        warm_up(request["preload"])
+    if request.get("standby"):
+        os.kill(os.getpid(), signal.SIGSTOP)
+    gc.set_threshold(50_000)  # at the default of 700, start-ups and short tasks collect again and again
+    gc.enable()
+    sys.argv = request["argv"]
+    importlib.import_module(request["module"]).main()
+
+
 def _become(request: dict[str, Any]) -> NoReturn:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -63,14 +75,7 @@ def _become(request: dict[str, Any]) -> NoReturn:
     os.dup2(log, 2)
     status = 1
     try:
-        if "preload" in request:
-            warm_up(request["preload"])
-        if request.get("standby"):
-            os.kill(os.getpid(), signal.SIGSTOP)
-        gc.set_threshold(50_000)  # at the default of 700, start-ups and short tasks collect again and again
-        gc.enable()
-        sys.argv = request["argv"]
-        importlib.import_module(request["module"]).main()
+        run_part(request)
         status = 0
     except BaseException:
         traceback.print_exc()

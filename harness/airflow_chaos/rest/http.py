@@ -38,11 +38,11 @@ class Http:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
-        url, headers = self._base + path, self.headers | (headers or {})
+    async def call(self, method: str, path: str, body: object = None) -> Any:
+        url = self._base + path
         try:  # a redirect would take a password to wherever it pointed
             async with self._session.request(
-                method, url, json=body, headers=headers, allow_redirects=False
+                method, url, json=body, headers=self.headers, allow_redirects=False
             ) as response:
                 text = await response.text()
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -1,6 +1,7 @@
 """`chaos.yaml`. Once it is loaded, every path is absolute."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -205,6 +206,13 @@ class Project(Written):
     def _from_keys(cls, written: dict[str, Any]) -> dict[str, Any]:
         # An attached Airflow has its own DAG folder, and none need be here.
         return written | {"dags": "."} if written.get("deployment") == "attach" else written
+
+    @property
+    def chosen_proxy(self) -> str:
+        chosen = os.environ.get("AIRFLOW_CHAOS_PROXY") or self.proxy
+        if chosen not in ("auto", "toxiproxy", "built-in"):
+            raise InputError(f"AIRFLOW_CHAOS_PROXY is {chosen!r}. Set it to auto, toxiproxy or built-in.")
+        return chosen
 
     def require_own_stack(self) -> None:
         if self.deployment == "attach":

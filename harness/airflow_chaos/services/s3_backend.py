@@ -2,20 +2,15 @@
 
 import asyncio
 import itertools
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from airflow_chaos.errors import StackError
 from airflow_chaos.services.messages import Upstream
-from airflow_chaos.stack.cache import cached
-from airflow_chaos.stack.environment import run_uv
+from airflow_chaos.stack.moto import moto_python
 from airflow_chaos.stack.ports import HOST
 from airflow_chaos.stack.processes import Process, wait_until
 
-_MOTO_VERSION = "5.2.7"  # exact, since moto_server.py reaches inside it
-_PACKAGES = (f"moto[s3]=={_MOTO_VERSION}", "flask", "flask-cors")  # far less than moto[server]
 # moto checks no signature, but treats a request that has none as anonymous.
 _SIGNATURE = "AWS4-HMAC-SHA256 Credential=chaos/20260101/us-east-1/s3/aws4_request, SignedHeaders=host, Signature=0"
 
@@ -29,40 +24,21 @@ class S3Backend:
         self._starting = asyncio.Lock()
         self._accounts = itertools.count(1)
 
-    async def start(self) -> None:
-        """Does nothing if moto is running."""
+    async def new_account(self) -> Upstream:
+        """A way to moto that sees no other account's buckets. The first call starts moto."""
         async with self._starting:
             if self._port is None:
                 self._port = await self._launch()
-
-    async def new_account(self) -> Upstream:
-        """A way to moto that sees no other account's buckets."""
-        await self.start()
         headers = {"x-moto-account-id": f"{next(self._accounts):012}", "Authorization": _SIGNATURE}
         return Upstream(f"http://{HOST}:{self._port}", headers)
 
     async def _launch(self) -> int:
-        name = f"moto-{_MOTO_VERSION}-py{sys.version_info.major}.{sys.version_info.minor}"
-        python = await asyncio.to_thread(cached, name, _install) / "bin" / "python"
         with tempfile.NamedTemporaryFile("r") as port_file:
             script = Path(__file__).with_name("moto_server.py")
-            process = self._spawn("moto", [str(python), "-I", str(script), port_file.name])
+            process = self._spawn("moto", [str(moto_python(lambda line: None)), "-I", str(script), port_file.name])
 
             async def has_port() -> bool:
                 return Path(port_file.name).read_text().endswith("\n")
 
             await wait_until(has_port, "accept connections", process)
             return int(port_file.read())
-
-
-def _install(folder: Path) -> None:
-    steps = [
-        ["venv", "--python", sys.executable, str(folder)],
-        ["pip", "install", "--python", str(folder), "--compile-bytecode", *_PACKAGES],
-    ]
-    for step in steps:
-        if reason := run_uv(folder.parent, *step):
-            raise StackError(
-                f"moto, which a service of `kind: s3` needs, could not be installed in {folder}:\n"
-                f"{reason}\nCheck the network and the package index."
-            )

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -24,13 +23,11 @@ _SECRET = "airflow-chaos"
 _ERROR_CODES = {403: "AccessDenied", 429: "SlowDown", 503: "SlowDown"}
 _LONGEST_NAME = 240  # bytes; file systems allow 255
 
-StartS3 = Callable[[], Awaitable[S3Backend]]
-
 
 class S3Service(RecordingService):
     """It needs moto only from its first request, so a DAG that never calls it pays nothing."""
 
-    def __init__(self, name: str, settings: Service, lane: Lane, backend: StartS3) -> None:
+    def __init__(self, name: str, settings: Service, lane: Lane, backend: S3Backend) -> None:
         super().__init__(name, settings, lane)
         self._backend = backend
         self._account: Upstream | None = None
@@ -51,7 +48,7 @@ class S3Service(RecordingService):
     async def _open_account(self) -> Upstream:
         async with self._opening:
             if self._account is None:
-                self._account = await (await self._backend()).new_account()
+                self._account = await self._backend.new_account()
                 for bucket in self.settings.buckets:
                     await self._call("PUT", bucket)
             return self._account

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_chaos.agent import guard
-from airflow_chaos.errors import InputError, StackError
+from airflow_chaos.errors import StackError
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say
 from airflow_chaos.stack.environment import airflow_python, installed_version
@@ -53,9 +53,7 @@ def find_programs(project: Project, say: Say) -> NativePrograms:
 
 
 def _toxiproxy(project: Project, say: Say) -> tuple[Path | None, tuple[str, ...]]:
-    proxy = os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy
-    if proxy not in ("auto", "toxiproxy", "built-in"):
-        raise InputError(f"AIRFLOW_CHAOS_PROXY is {proxy!r}. Set it to auto, toxiproxy or built-in.")
+    proxy = project.chosen_proxy
     if proxy == "built-in":
         return None, ()
     try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import astuple, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,8 +63,6 @@ class OwnStack:
         self.links: dict[str, Link] = {}
         self.api_relay: ApiRelay | None = None
         self.was_warm = self._runtime.root is not None
-        self._s3: S3Backend | None = None
-        self._starting_s3 = asyncio.Lock()
         self._served: tuple[Inspection, Collection[str]] | None = None
         self._changed_version = False
         self._lanes = Lanes(self._runtime, self.kept)
@@ -219,8 +218,8 @@ class OwnStack:
                 return StackError(f"{process.name} died by itself, not from a fault.{process.log_tail()}")
         return None
 
-    async def s3(self) -> "S3Backend":
-        """Started on first use."""
+    @cached_property
+    def s3(self) -> "S3Backend":
         from airflow_chaos.services import S3Backend
 
         def spawn(name: str, command: list[str]) -> Process:
@@ -228,12 +227,7 @@ class OwnStack:
             self.helpers["s3"] = self.folder.register("s3", process)
             return process
 
-        async with self._starting_s3:
-            if self._s3 is None:
-                backend = S3Backend(spawn)
-                await backend.start()
-                self._s3 = backend
-        return self._s3
+        return S3Backend(spawn)
 
     @property
     def ports(self) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from airflow_chaos.errors import StackError
 from airflow_chaos.scenario.project import Project
 from airflow_chaos.stack.cache import Say, cached
 from airflow_chaos.stack.mirror import Mirror
+from airflow_chaos.stack.moto import moto_python
 from airflow_chaos.stack.postgres import USER, Postgres
 from airflow_chaos.stack.run_folder import scratch_folder
 from airflow_chaos.stack.runtime import Programs, Runtime
@@ -39,6 +40,8 @@ def provision(project: Project, say: Say) -> Programs:
 
     cached(programs.empty_cluster.name, lambda folder: _build_cluster(programs, folder, for_airflow=False))
     cached(programs.migrated_cluster.name, create_metadata)
+    if any(service.kind == "s3" for service in project.services.values()):
+        moto_python(say)  # now, or a task's first request would wait for the download
     return programs
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,6 +136,6 @@ def _notices(project: Project, image: str) -> tuple[str, ...]:
             f"{project.airflow.requirements.name} is not installed in {image}. If the DAGs need it, "
             "build an image that has it, and name that under `compose.image`."
         )
-    if (os.environ.get("AIRFLOW_CHAOS_PROXY") or project.proxy) == "built-in":
+    if project.chosen_proxy == "built-in":
         notices.append("Under Compose the proxy is always Toxiproxy, so the choice of built-in has no effect.")
     return tuple(notices)

@@ -10,7 +10,6 @@ import gc
 import importlib
 import json
 import os
-import signal
 import socket
 import sys
 from pathlib import Path
@@ -51,13 +50,7 @@ def part(file: str) -> None:
     importlib.import_module("airflow")
     if "preload" in request:
         _agent("warmup").preload(_TASK_MACHINERY)
-        _agent("warmup").warm_up(request["preload"])
-    if request.get("standby"):
-        os.kill(os.getpid(), signal.SIGSTOP)
-    gc.set_threshold(50_000)
-    gc.enable()
-    sys.argv = request["argv"]
-    importlib.import_module(request["module"]).main()
+    _agent("launcher").run_part(request)
 
 
 if __name__ == "__main__":
