@@ -151,6 +151,13 @@ class Contacted(Event):
     target: str
 
 
+class Connected(Event):
+    """The try has logged in to the warehouse, for the first time or again."""
+
+    type: Literal["connected"] = "connected"
+    of: Try
+
+
 class Committed(Event):
     """`count` commits in a row that wrote, all of the same shape."""
 
@@ -313,6 +320,7 @@ AnyEvent = Annotated[
     | CallbackRan
     | XComPushed
     | Contacted
+    | Connected
     | Committed
     | FileWritten
     | PartialFile

@@ -9,6 +9,7 @@ from support.command import chaos
 DEFECTS = {
     "swallowed": "missing-rows",
     "swallowed_read": "missing-rows",
+    "swallowed_later": "missing-rows",
     "keyed": "poisoned-retry",
     "batched": "missing-rows",
     "watermark": "missing-rows",
@@ -90,7 +91,7 @@ def test_a_red_run_is_only_advice(explored):
 
 
 def test_like_commits_are_sampled_unless_exhaustive(project, explored, tmp_path):
-    assert explored.results["cuts"]["batched_unsafe"] == {"found": 15, "tried": 11}
+    assert explored.results["cuts"]["batched_unsafe"] == {"found": 16, "tried": 12}
     done = chaos("explore", "batched_unsafe", "--exhaustive", "-k", "before_commit #", cwd=project, out=tmp_path)
     assert [scenario["verdict"] for scenario in done.results["scenarios"]] == ["fail"] * 4, done.text
 

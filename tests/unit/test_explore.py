@@ -30,6 +30,11 @@ def test_alternating_commits_are_sampled_by_shape():
     assert cuts == [1, 2, 11, 12, 19, 20]
 
 
+def test_later_connections_are_cut_too():
+    faults = sampled(h.Contacted(of=try_(), target="warehouse"), *[h.Connected(of=try_())] * 9)
+    assert [(fault.at.point, fault.at.nth) for fault in faults if fault.at] == [("connect", n) for n in (1, 5, 9)]
+
+
 def test_mapped_instances_are_sampled_among_those_that_write():
     idle = h.CodeEnded(of=try_("load[0]"), outcome="returned")
     faults = sampled(idle, *(commit("INSERT", f"load[{index}]") for index in range(9, 0, -1)))

@@ -83,7 +83,8 @@ class Rig:
         self.contacts.append((target, by))
 
     def record(self, event):
-        self.events.append(event)
+        if event.type == "committed":
+            self.events.append(event)
 
     def wait_for(self, work):
         return asyncio.run_coroutine_threadsafe(work, self.loop).result(DEADLINE)

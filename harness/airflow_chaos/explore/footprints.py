@@ -5,7 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from airflow_chaos.history import CallbackRan, CodeEnded, Committed, Contacted, Event, FileWritten, Requested, Try
+from airflow_chaos.history import (
+    CallbackRan,
+    CodeEnded,
+    Committed,
+    Connected,
+    Contacted,
+    Event,
+    FileWritten,
+    Requested,
+    Try,
+)
 from airflow_chaos.scenario.model import Point
 
 WAREHOUSE = "warehouse"
@@ -29,8 +39,10 @@ class Footprint:
 
     def add(self, event: Event) -> None:
         match event:
-            case Contacted():
+            case Contacted() if event.target != WAREHOUSE:
                 self.arrivals[event.target, "connect"].append("")
+            case Connected():
+                self.arrivals[WAREHOUSE, "connect"].append("")
             case Committed():
                 shapes = [";".join(map(_shape, event.statements))] * event.count
                 self.arrivals[WAREHOUSE, "before_commit"] += shapes
@@ -53,7 +65,7 @@ def footprints(events: Iterable[Event]) -> dict[Try, Footprint]:
     for event in events:
         if isinstance(event, CallbackRan):
             in_callback.add(event.of)
-        elif isinstance(event, Contacted | Committed | Requested | FileWritten | CodeEnded):
+        elif isinstance(event, Contacted | Connected | Committed | Requested | FileWritten | CodeEnded):
             footprint = found[event.of]
             if event.of not in in_callback:
                 footprint.add(event)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from airflow_chaos.checks.retry_model import wait_range
 from airflow_chaos.history import (
     CodeEnded,
+    Connected,
     FaultHealed,
     FaultLanded,
     Migrated,
@@ -70,7 +71,7 @@ class StallWatch:
         events = self._trial.recorder.events
         fresh, self._events_seen = events[self._events_seen :], len(events)
         if self._trial.executions.live:
-            return any(not isinstance(event, Skipped | PartDied) for event in fresh)
+            return any(not isinstance(event, Skipped | PartDied | Connected) for event in fresh)
         return any(isinstance(event, _STEPS) for event in fresh)
 
     def _has_cause_to_wait(self) -> bool:

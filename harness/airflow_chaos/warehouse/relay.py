@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from airflow_chaos.gate import Gate, Hit, Release
-from airflow_chaos.history import Try
+from airflow_chaos.history import Connected, Try
 from airflow_chaos.scenario.model import Point
 from airflow_chaos.warehouse import frames
 from airflow_chaos.warehouse.commits import CommitLog
@@ -133,6 +133,7 @@ class Relay:
             self.client.write(_UNKNOWN_PASSWORD)
             return
         shared.gate.contacted(TARGET, by)
+        shared.gate.record(Connected(of=by))
         if self._wants("connect") and not await self._passes(Hit(TARGET, "connect", by)):
             return
         await asyncio.get_running_loop().create_unix_connection(lambda: self._server, str(shared.socket))

@@ -32,6 +32,19 @@ def swallowed_read(repaired):
 
 
 @pair()
+def swallowed_later(repaired):
+    @task
+    def load():
+        (last,) = hook().get_first("SELECT max(id) FROM source")
+        ids = []
+        with contextlib.suppress(() if repaired else Exception):
+            ids = [row[0] for row in hook().get_records(f"SELECT id FROM source WHERE id <= {last}")]
+        hook().run("INSERT INTO keyed SELECT unnest(%s::int[]) ON CONFLICT DO NOTHING", parameters=[ids])
+
+    load()
+
+
+@pair()
 def keyed(repaired):
     @task
     def load():
