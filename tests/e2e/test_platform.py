@@ -42,10 +42,24 @@ def test_the_built_in_suite_needs_no_project(tmp_path):
 
 
 @pytest.mark.slow
+def test_airflow_lives_through_each_network_fault_between_its_parts(tmp_path):
+    scenarios = {
+        f"{kind}-{target}.yaml": json.dumps(
+            {"dag": "platform_probe", "faults": [{kind: target, "at": {"task": "work"}, "for": "20s"}]}
+        )
+        for kind in ("reset", "hang", "latency", "throttle", "truncate")
+        for target in ("metadata-db", "execution-api")
+    }
+    finished = chaos("run", write_files(tmp_path / "scenarios", scenarios), cwd=REPO, out=tmp_path / "out")
+    assert [it["verdict"] for it in finished.scenarios.values()] == ["pass"] * 10, finished.text
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_warehouse_scenarios_hold_on_every_version(tmp_path, version):
     finished = chaos("run", "scenarios/warehouse", "--airflow", version, cwd=REPO, out=tmp_path)
     assert (finished.code, finished.results["airflow_version"]) == (0, version), finished.text
+    assert "take turns" not in finished.text
 
 
 @pytest.mark.slow
@@ -96,6 +110,7 @@ def test_celery(tmp_path):
     for arguments in ([REPO / "scenarios/warehouse"], ["--platform", "-k", "broker"], ["--platform", "-k", "worker_r"]):
         finished = chaos("run", *arguments, cwd=tmp_path, out=tmp_path / "out")
         assert (finished.code, finished.results["settings"]["core.executor"]) == (0, "CeleryExecutor"), finished.text
+        assert "take turns" not in finished.text
 
 
 @pytest.mark.slow

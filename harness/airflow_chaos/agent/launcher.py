@@ -57,6 +57,7 @@ def main(path: str) -> None:
 
 def run_part(request: dict[str, Any]) -> None:
     """In a process that has imported Airflow, with garbage collection off."""
+    os.chdir(request.get("cwd", "."))
     if "preload" in request:
         warm_up(request["preload"])
     if request.get("standby"):

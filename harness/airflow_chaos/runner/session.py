@@ -8,7 +8,6 @@ from datetime import datetime
 
 from airflow_chaos.checks.verdict import Check, judge
 from airflow_chaos.report.logs import with_log
-from airflow_chaos.report.masking import Masker
 from airflow_chaos.report.terminal import Terminal
 from airflow_chaos.results import CleanSummary, ScenarioResult
 from airflow_chaos.runner.bench import Bench
@@ -129,10 +128,7 @@ class Session:
             on_start=lambda: self.terminal.began(scenario.name),
         )
         place, history = self.out.keep(scenario.name, outcome)
-        result = judge(history if self.stack.own else outcome.history, checks)
-        if not self.stack.own:  # masked only now: a password such as `postgres` may be part of a task's name
-            masker = Masker([*self.out.secrets, *outcome.secrets])
-            result = ScenarioResult.model_validate_json(masker.mask(result.model_dump_json()))
+        result = judge(history, checks)
         findings = tuple(with_log(self.out.path / place, finding) for finding in result.findings)
         if reference and id(reference) not in self._summaries:
             self._summaries[id(reference)] = await asyncio.to_thread(summarize_reference, reference)

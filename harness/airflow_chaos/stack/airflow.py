@@ -69,8 +69,15 @@ class Airflow:
         return await self._fork(name, name, **({"preload": self._preload} if runs_tasks else {}))
 
     async def _fork(self, key: str, name: str, **options: object) -> Process:
-        command = "webserver" if name == "api-server" and self._programs.version < (3,) else _COMMANDS[name]
-        argv = ["airflow", *command.split()]
+        is_webserver = name == "api-server" and self._programs.version < (3,)
+        argv = ["airflow", *("webserver" if is_webserver else _COMMANDS[name]).split()]
+        # Their files stay out of Airflow's home, where any change is taken for a task's, and makes its DAG serial.
+        if is_webserver or name == "worker":
+            pid_file = self._folder.private / f"{name}.pid"
+            pid_file.unlink(missing_ok=True)
+            argv += ["--pid", str(pid_file)]
+        if is_webserver:
+            options["cwd"] = str(self._folder.private)
         return await self._runtime.fork(key, f"The {name}", "airflow.__main__", argv, **options)
 
     async def _start_broker(self) -> Process:

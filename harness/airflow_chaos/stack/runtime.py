@@ -121,7 +121,7 @@ class Runtime(ABC):
 
     @abstractmethod
     async def fork(self, key: str, name: str, module: str, argv: Sequence[str], **options: object) -> Process:
-        """Runs the module's `main` with Airflow imported. The options are `preload` and `standby`."""
+        """Runs the module's `main` with Airflow imported. The options are `preload`, `standby` and `cwd`."""
 
     @abstractmethod
     async def stop_airflow(self) -> None:

@@ -129,6 +129,7 @@ def essentials(
         "webserver.web_server_port": str(addresses.api),
         "webserver.secret_key": derived("api").hex(),
         "webserver.config_file": str(layout.private / "webserver_config.py"),
+        "logging.dag_processor_manager_log_location": str(layout.private / "logs/dag-processor-manager.log"),
         "scheduler.standalone_dag_processor": "True",
         "scheduler.child_process_log_directory": str(layout.private / "parse-logs"),
     }
