@@ -45,4 +45,5 @@ def test_a_mistake_is_exit_2_in_plain_words(project, tmp_path, scenario, words):
     finished = chaos("run", tmp_path / "mistake.yaml", cwd=project, out=tmp_path / "out")
     assert finished.code == 2, finished.text
     assert [word for word in words if word not in finished.text] == [], finished.text
+    assert "Starting Airflow" not in finished.text  # the mistake before it has not cost the warm stack
     assert "Traceback" not in finished.text.partition("import error")[0]
