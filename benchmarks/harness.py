@@ -138,12 +138,16 @@ def many_files(project: Path, scratch: Path) -> None:
 
 def start_up(project: Path, scratch: Path) -> None:
     (scratch / "bad.yaml").write_text("dag: unedited\nfaults: [{dorp: warehouse}]\n")
-    floor = median(lambda: measure([sys.executable, "-c", "import typer; from pydantic import BaseModel"], project), 9)
-    for what, arguments, code in (
-        ("--help", ["--help"], 0),
-        ("Rejecting a bad scenario", ["run", scratch / "bad.yaml"], 2),
-    ):
-        seconds = median(lambda: chaos(project, *arguments, expect=code), 9)  # noqa: B023
+    rounds = [  # in turns, so that a busy moment slows all three alike
+        (
+            measure([sys.executable, "-c", "import typer; from pydantic import BaseModel"], project).seconds,
+            chaos(project, "--help").seconds,
+            chaos(project, "run", scratch / "bad.yaml", expect=2).seconds,
+        )
+        for _ in range(21)
+    ]
+    floor, *ours = map(statistics.median, zip(*rounds, strict=True))
+    for what, seconds in zip(("--help", "Rejecting a bad scenario"), ours, strict=True):
         show(what, f"{seconds:.2f} s", f"{seconds / floor:.1f}x importing Typer and pydantic (target 2x)")
 
 
