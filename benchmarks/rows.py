@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -45,9 +46,12 @@ def measure(server: Postgres, folder: Path, rows: int) -> dict[str, float]:
     baseline = learn(server.dsn, *snapshots, {})
     seconds["learn"] = time.perf_counter() - start
     for name, script, wrong in (("equal", load, 0), ("unequal", f"{load}; {DAMAGE}", rows // 100)):
-        facts, start = run(script), time.perf_counter()
-        (found,) = compare_tables(server.dsn, baseline, facts)
-        seconds[name] = time.perf_counter() - start
+        facts, times = run(script), []
+        for _ in range(1 if wrong else 3):  # an equal million takes so little that one time would be mostly noise
+            start = time.perf_counter()
+            (found,) = compare_tables(server.dsn, baseline, facts)
+            times.append(time.perf_counter() - start)
+        seconds[name] = statistics.median(times)
         if (found.duplicated, found.changed, found.missing, found.doubt) != (wrong, wrong, 0, None):
             sys.exit(f"The {name} comparison of {rows:,} rows is wrong: {found}")
     return seconds
