@@ -142,8 +142,9 @@ def test_what_an_installer_started_ends_with_the_harness(machine, number):
         machine / "bin", "1.24", f"/bin/sleep 60 & echo $! > {machine}/new; /bin/mv {machine}/new {machine}/pid; wait"
     )
     code = "from airflow_chaos.stack.programs import find_toxiproxy; find_toxiproxy(print)"
-    with subprocess.Popen([sys.executable, "-c", code]) as harness:
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
+    with subprocess.Popen([sys.executable, "-c", f"{heed}; {code}"]) as harness:
         eventually((machine / "pid").exists)
         compiler = Process("compiler", int((machine / "pid").read_text()))
         harness.send_signal(number)
-    eventually(lambda: not compiler.alive, 10)
+        eventually(lambda: not compiler.alive, 30)

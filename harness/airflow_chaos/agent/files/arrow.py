@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -76,17 +78,24 @@ def _watch_function(module: Any, name: str, keyword: str) -> None:
 
 
 def _write_dataset(original: Callable[..., None], data: Any, base_dir: Any, **options: Any) -> None:
-    if folder := _local_path(base_dir, options.get("filesystem")):
-        before_write(folder)
-        visit = options.get("file_visitor") or (lambda written: None)
+    folder = _local_path(base_dir, options.get("filesystem"))
+    if folder is None:
+        original(data, base_dir, **options)
+        return
+    before_write(folder)
+    visit = options.pop("file_visitor", None) or (lambda written: None)
 
-        def visit_and_tell(written: Any) -> None:
-            if path := as_output(os.path.realpath(written.path)):
-                Output(path, 0).close()
-            visit(written)
+    def visit_and_tell(written: Any) -> None:
+        if path := as_output(os.path.realpath(written.path)):
+            Output(path, 0).close()
+        visit(written)
 
-        options["file_visitor"] = visit_and_tell
-    original(data, base_dir, **options)
+    original(data, base_dir, file_visitor=visit_and_tell, **options)
+    # One of pyarrow's threads lets go of the visitor a little later. If Python is exiting by then, it aborts.
+    visitor, deadline = weakref.ref(visit_and_tell), time.monotonic() + 5
+    del visit_and_tell
+    while visitor() and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _watch_streams(pyarrow: Any) -> None:
