@@ -60,6 +60,7 @@ def tuning(version: tuple[int, ...], slots: int, celery: bool) -> dict[str, str]
     processor = "dag_processor" if version >= (3,) else "scheduler"
     settings = {
         "core.parallelism": str(slots),
+        "core.hostname_callable": "socket.gethostname",  # the default asks DNS, for every task
         "core.min_serialized_dag_update_interval": "0",
         "core.min_serialized_dag_fetch_interval": "0",
         "scheduler.max_dagruns_per_loop_to_schedule": "200",
