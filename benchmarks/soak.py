@@ -29,6 +29,7 @@ TESTS = {  # pytest's arguments
     "mishaps": ["-m", "", "tests/e2e/test_mishaps.py"],
     "installs": ["-m", "", "tests/e2e/test_interrupted_install.py"],
     "properties": ["-m", "hypothesis"],
+    "retries": ["-m", "", "tests/e2e/test_retry_model.py"],
     "files": ["-m", "", "tests/unit/test_saved_files.py"],
 }
 
