@@ -17,6 +17,7 @@ from airflow_chaos.scenario.project import Project
 from airflow_chaos.selection import project_of, with_version
 from airflow_chaos.stack.cache import Say, cache_folder
 from airflow_chaos.stack.environment import airflow_python, installed_version
+from airflow_chaos.stack.moto import moto_python
 from airflow_chaos.stack.programs import find_postgres, find_redis, find_toxiproxy, postgres_version
 from airflow_chaos.stack.releases import resolve_version
 from airflow_chaos.wording import count
@@ -75,6 +76,8 @@ def _folder(subject: str, folder: Path, remedy: str) -> Line:
 
 
 def _programs(project: Project) -> Iterator[Line]:
+    if project.has_s3:
+        yield _program("moto", moto_python, "for S3, from your package index")
     if project.deployment == "compose":
         from airflow_chaos.stack.compose.engine import engine
 

@@ -18,9 +18,11 @@ from airflow_chaos.workflow import write_workflow
 
 
 def test_doctor_says_what_would_be_downloaded_and_installs_nothing(tmp_path):
+    write_files(tmp_path, {"chaos.yaml": "services: {lake: {kind: s3}}", "dags/a.py": ""})
     finished = chaos("doctor", "--airflow", "3.1", cwd=tmp_path, env={"AIRFLOW_CHAOS_CACHE": str(tmp_path / "cache")})
     assert finished.code == 0
     assert "download Airflow   apache-airflow 3.1.8" in finished.text
+    assert "download moto" in finished.text
     assert [path for path in (tmp_path / "cache").iterdir() if path.suffix != ".lock"] == []
 
 

@@ -208,6 +208,10 @@ class Project(Written):
         return written | {"dags": "."} if written.get("deployment") == "attach" else written
 
     @property
+    def has_s3(self) -> bool:
+        return any(service.kind == "s3" for service in self.services.values())
+
+    @property
     def chosen_proxy(self) -> str:
         chosen = os.environ.get("AIRFLOW_CHAOS_PROXY") or self.proxy
         if chosen not in ("auto", "toxiproxy", "built-in"):

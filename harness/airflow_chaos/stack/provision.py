@@ -40,7 +40,7 @@ def provision(project: Project, say: Say) -> Programs:
 
     cached(programs.empty_cluster.name, lambda folder: _build_cluster(programs, folder, for_airflow=False))
     cached(programs.migrated_cluster.name, create_metadata)
-    if any(service.kind == "s3" for service in project.services.values()):
+    if project.has_s3:
         moto_python(say)  # now, or a task's first request would wait for the download
     return programs
 
